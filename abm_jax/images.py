@@ -25,7 +25,7 @@ IMAGE_SUFFIXES = {
     *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic"),
 }
 _STRIP_ROWS = 128  # colour turns grey a strip at a time, so no float copy of a whole photograph exists
-_LOADING_THREADS = 4
+LOADING_THREADS = 4
 
 
 def load_image(source: ImageLike) -> Grey:
@@ -128,19 +128,19 @@ def load_images(
     if hasattr(images, "ndim"):
         images = stack = np.asarray(images)
         ready = stack.ndim == 3 and _is_stack(stack) and stack.dtype == np.float32 and stack.size > 0
-        if ready and (size is None or _checked_size(size) == stack.shape[1:]) and np.isfinite(stack).all():
+        if ready and (size is None or checked_size(size) == stack.shape[1:]) and np.isfinite(stack).all():
             return stack
     if size is None:
         images = image_list(images)
         rows, cols = np.median([image.shape for image in images], axis=0)
         size = round(rows), round(cols)
-    shape, bring_to = _checked_size(size), fit if keep_aspect else resize
+    shape, bring_to = checked_size(size), fit if keep_aspect else resize
     return np.stack(_map_images(lambda image: bring_to(image, shape), images))
 
 
 def resize(image: ImageLike, size: tuple[int, int]) -> Float32[np.ndarray, "new_rows new_cols"]:
     """Stretch a picture to `size` = (rows, cols), by anti-aliased bicubic interpolation."""
-    grey, (rows, cols) = load_image(image), _checked_size(size)
+    grey, (rows, cols) = load_image(image), checked_size(size)
     if grey.shape == (rows, cols):
         return grey
     return np.array(Image.fromarray(grey).resize((cols, rows), Image.Resampling.BICUBIC))
@@ -151,7 +151,7 @@ def fit(image: ImageLike, size: tuple[int, int]) -> Float32[np.ndarray, "new_row
 
     The margins continue the picture's border, ever more blurred, so they add neither a seam nor streaks.
     """
-    grey, (rows, cols) = load_image(image), _checked_size(size)
+    grey, (rows, cols) = load_image(image), checked_size(size)
     zoom = min(rows / grey.shape[0], cols / grey.shape[1])
     inner = resize(grey, (max(1, round(grey.shape[0] * zoom)), max(1, round(grey.shape[1] * zoom))))
     return np.ascontiguousarray(_pad_rows(_pad_rows(inner, rows).T, cols).T)
@@ -173,7 +173,8 @@ def _fade(border: np.ndarray, depth: int) -> np.ndarray:
     return np.fft.irfft(np.fft.rfft(mirrored) * blur)[:, : len(border)]
 
 
-def _checked_size(size: tuple[int, int]) -> tuple[int, int]:
+def checked_size(size: tuple[int, int]) -> tuple[int, int]:
+    """Return (rows, cols) as plain integers, or say what is wrong with them."""
     if np.shape(size) != (2,) or not all(isinstance(side, int | np.integer) and side > 0 for side in size):
         raise ValueError(f"size must be two positive integers (rows, cols), not {size!r}")
     rows, cols = int(size[0]), int(size[1])
@@ -212,7 +213,7 @@ def _map_images(function: Callable[[ImageLike], np.ndarray], images: ImagesLike)
         raise ValueError("no images were given")
     if not all(isinstance(source, Path) for source in sources):
         return [function(source) for source in sources]
-    with ThreadPoolExecutor(_LOADING_THREADS) as pool:
+    with ThreadPoolExecutor(LOADING_THREADS) as pool:
         return list(pool.map(function, sources))
 
 
