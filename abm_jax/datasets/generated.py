@@ -164,8 +164,9 @@ def _background(recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
 def _place(recipe: Recipe, rng: np.random.Generator) -> tuple[list[ObjectPose], list[np.ndarray]]:
     """Draw poses until no two shapes overlap."""
     size = np.array(recipe.size)
+    smallest, largest = np.log(sorted(recipe.scale_range))
     for _ in range(2000):
-        scales = np.exp(rng.uniform(*np.log(sorted(recipe.scale_range)), recipe.n_objects))
+        scales = np.exp(rng.uniform(smallest, largest, recipe.n_objects))
         angles = rng.uniform(-1, 1, recipe.n_objects) * recipe.max_angle_deg
         flips = (rng.random(recipe.n_objects) < 0.5) & recipe.flip
         sides = recipe.frame_px * scales[:, None]
