@@ -1,0 +1,46 @@
+"""The Active Basis Model in JAX: learn a deformable template, find the object, sketch it."""
+
+import importlib
+from typing import Any
+
+from abm_jax.core.config import Config
+from abm_jax.core.poses import Pose
+from abm_jax.detection.calibration import calibrate
+from abm_jax.detection.detect import detect
+from abm_jax.detection.results import Detection, Detections
+from abm_jax.images import load_image, load_images
+from abm_jax.learning.background import pool_background
+from abm_jax.learning.supervised import learn
+from abm_jax.maps import max1, responses, score, sketch, sum1, sum2
+from abm_jax.saving import load
+from abm_jax.template import Template
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Config",
+    "Detection",
+    "Detections",
+    "Pose",
+    "Template",
+    "calibrate",
+    "detect",
+    "learn",
+    "load",
+    "load_image",
+    "load_images",
+    "max1",
+    "pool_background",
+    "responses",
+    "score",
+    "sketch",
+    "sum1",
+    "sum2",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the side packages on first use, which keeps `import abm_jax` quick."""
+    if name in {"datasets", "plot", "reproduce"}:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,216 @@
+"""The weighted shared sketch algorithm.
+
+SUM1 is never written to. One bit for each element of each image says whether it has been explained
+away, so the same maps serve any number of sketches without a copy. Each step pools again only the
+few planes, in the small window, that its element can have changed.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
+
+from abm_jax.core.config import Config
+from abm_jax.core.elements import AnyArray, Elements, paste, window
+from abm_jax.core.inhibition import WORD_BITS, inhibition
+from abm_jax.core.pooling import pad_for_moves, perturbations, pool_plane, read
+
+PaddedMaps = Float[AnyArray, "images orientations padded_rows padded_cols"]
+ImageWeights = Float[AnyArray, " images"]
+
+_TIE = 1 - 1e-6  # equal sums can differ by round-off
+
+
+class PursuitState(NamedTuple):
+    """The pursuit between two steps.
+
+    Attributes:
+        standing: Bits over the orientations, set where SUM1 has not been explained away.
+            It has a margin of the inhibition's radius about the box.
+        pooled: The weighted sum of MAX1 over the images.
+        row_best: The maximum of each row of `pooled`, which spares a search of the whole.
+        allowed: Where elements may be placed.
+    """
+
+    standing: UInt32[Array, "images words wide_rows wide_cols"]
+    pooled: Float[Array, "orientations rows cols"]
+    row_best: Float[Array, "orientations rows"]
+    allowed: Bool[Array, "rows cols"]
+
+
+class Pick(NamedTuple):
+    """What a step chose: the shared element, and its version and response in each image."""
+
+    element: Elements
+    mean_response: Float[Array, "*steps"]
+    deformed: Elements
+    responses: Float[Array, "*steps images"]
+
+
+def _weighted_sum(weights: ImageWeights, values: Array) -> Array:
+    return jnp.tensordot(weights, values, axes=1, precision=lax.Precision.HIGHEST)
+
+
+def _is_standing(word: Array, orientation: Array) -> Array:
+    return word & (jnp.uint32(1) << (orientation % WORD_BITS).astype(jnp.uint32)) != 0
+
+
+@jax.jit
+def pool_images(
+    padded: PaddedMaps, weights: ImageWeights, config: Config
+) -> Float[Array, "orientations rows cols"]:
+    """The weighted sum of the images' MAX1 maps, without storing those."""
+    count, n_orientations, *shape = padded.shape
+
+    def one_orientation(orientation: Array) -> Array:
+        def add_image(image: Array, total: Array) -> Array:
+            def plane(turned: Array) -> Array:
+                return window(jnp.asarray(padded), (image, turned, 0, 0), (1, 1, *shape))[0, 0]
+
+            return total + jnp.asarray(weights)[image] * pool_plane(plane, orientation, config)
+
+        nothing = jnp.zeros([side - 2 * config.max_shift for side in shape], padded.dtype)
+        return lax.fori_loop(0, count, add_image, nothing)
+
+    return lax.map(one_orientation, jnp.arange(n_orientations))
+
+
+def start(
+    pooled: Float[AnyArray, "orientations rows cols"],
+    allowed: Bool[AnyArray, "rows cols"],
+    n_images: int,
+    config: Config,
+) -> PursuitState:
+    """The state before the first step, from the result of `pool_images`."""
+    survivors, radius, _ = inhibition(config)
+    shape = (n_images, survivors.shape[2], *(side + 2 * radius for side in allowed.shape))
+    pooled = jnp.where(allowed, pooled, 0)
+    return PursuitState(~jnp.zeros(shape, jnp.uint32), pooled, pooled.max(axis=2), jnp.asarray(allowed))
+
+
+def _responses(padded: PaddedMaps, state: PursuitState, versions: Elements, config: Config) -> Array:
+    """What is left of SUM1 at some elements, as (images, elements)."""
+    orientations, rows, cols = versions
+    shift, radius = config.max_shift, inhibition(config).radius
+    words = state.standing[:, orientations // WORD_BITS, rows + radius, cols + radius]
+    responses = jnp.asarray(padded)[:, orientations, rows + shift, cols + shift]
+    return jnp.where(_is_standing(words, jnp.asarray(orientations)), responses, 0)
+
+
+def _select(padded: PaddedMaps, weights: ImageWeights, state: PursuitState, config: Config) -> Elements:
+    """The element with the greatest pooled response; among equals, the one that needs to move least."""
+    orientation, row = jnp.divmod(state.row_best.argmax(), state.row_best.shape[1])
+    line = state.pooled[orientation, row]
+    nearby = perturbations(Elements(orientation, row, line.argmax()), config)
+    tied = read(state.pooled, nearby) >= _TIE * line.max()
+    unmoved = _weighted_sum(weights, _responses(padded, state, nearby, config))
+    best = jnp.where(tied, unmoved, -1).argmax()
+    return Elements(*(values[best].astype(jnp.int32) for values in nearby))
+
+
+def _pool_again(
+    padded: PaddedMaps, weights: ImageWeights, state: PursuitState, element: Elements, config: Config
+) -> PursuitState:
+    """Bring the pooled map up to date around an element that has just inhibited its neighbours."""
+    _, radius, turn_reach = inhibition(config)
+    shift, (n_orientations, rows, cols) = config.max_shift, state.pooled.shape
+    reach = radius + shift
+    height, width = min(2 * reach + 1, rows), min(-(-(2 * reach + 1) // 8) * 8, cols)  # whole vectors
+    top = jnp.clip(element.rows - reach, 0, rows - height)
+    left = jnp.clip(element.cols - reach, 0, cols - width)
+    shape = (1, height + 2 * shift, width + 2 * shift)
+    n_planes = min(2 * (turn_reach + config.max_turn) + 1, n_orientations)
+
+    def plane(orientation: Array) -> Array:
+        start = (orientation // WORD_BITS, top + radius - shift, left + radius - shift)
+        is_standing = _is_standing(window(state.standing, start, shape), orientation)
+        return jnp.where(is_standing, window(jnp.asarray(padded), (orientation, top, left), shape), 0)[:, 0]
+
+    def update(index: Array, maps: tuple[Array, Array]) -> tuple[Array, Array]:
+        pooled, row_best = maps
+        orientation = (element.orientations - n_planes // 2 + index) % n_orientations
+        patch = _weighted_sum(weights, pool_plane(plane, orientation, config))
+        patch = jnp.where(window(state.allowed, (top, left), patch.shape), patch, 0)
+        pooled = paste(pooled, patch[None], (orientation, top, left))
+        lines = window(pooled, (orientation, top, 0), (1, height, cols))
+        return pooled, paste(row_best, lines.max(axis=2), (orientation, top))
+
+    pooled, row_best = lax.fori_loop(0, n_planes, update, (state.pooled, state.row_best))
+    return state._replace(pooled=pooled, row_best=row_best)
+
+
+def step(
+    padded: PaddedMaps, weights: ImageWeights, state: PursuitState, config: Config
+) -> tuple[PursuitState, Pick]:
+    """Select one element, trace it back in every image, and explain away what it overlaps there."""
+    element = _select(padded, weights, state, config)
+    versions = perturbations(element, config)
+    candidates = _responses(padded, state, versions, config)
+    move, responses = candidates.argmax(axis=1), candidates.max(axis=1)
+
+    survivors = jnp.asarray(inhibition(config).survivors)[element.orientations, move]
+    survivors = jnp.where(responses[:, None, None, None] > 0, survivors, ~jnp.uint32(0))
+    corner = (element.rows, element.cols)
+    patch = window(state.standing, corner, survivors.shape[2:]) & survivors
+    state = state._replace(standing=paste(state.standing, patch, corner))
+
+    deformed = Elements(*(values[move] for values in versions))
+    pick = Pick(element, _weighted_sum(weights, responses), deformed, responses)
+    return _pool_again(padded, weights, state, element, config), pick
+
+
+@functools.partial(jax.jit, static_argnames="capacity")
+def pursue(
+    padded: PaddedMaps,
+    weights: ImageWeights,
+    pooled: Float[AnyArray, "orientations rows cols"],
+    allowed: Bool[AnyArray, "rows cols"],
+    n_elements: Int[ArrayLike, ""],
+    least_response: Float[ArrayLike, ""],
+    config: Config,
+    *,
+    capacity: int,
+) -> tuple[Pick, Int[Array, ""]]:
+    """Take steps until there are `n_elements`, or no mean response is above `least_response`.
+
+    Returns `capacity` picks and how many of them are real, so that no other count recompiles.
+    """
+    state = start(pooled, allowed, len(padded), config)
+
+    def zeros(dtype: type, *shape: int) -> Array:
+        return jnp.zeros((capacity, *shape), dtype)
+
+    picks = Pick(
+        Elements(*[zeros(jnp.int32)] * 3),
+        zeros(jnp.float32),
+        Elements(*[zeros(jnp.int32, len(padded))] * 3),
+        zeros(jnp.float32, len(padded)),
+    )
+
+    def unfinished(carry: tuple[PursuitState, Pick, Array]) -> Array:
+        state, _, count = carry
+        return (count < n_elements) & (state.row_best.max() > least_response)
+
+    def advance(carry: tuple[PursuitState, Pick, Array]) -> tuple[PursuitState, Pick, Array]:
+        state, picks, count = carry
+        state, pick = step(padded, weights, state, config)
+        return state, jax.tree.map(lambda every, one: every.at[count].set(one), picks, pick), count + 1
+
+    _, picks, count = lax.while_loop(unfinished, advance, (state, picks, jnp.int32(0)))
+    return picks, count
+
+
+@functools.partial(jax.jit, static_argnames="n_elements")
+def shared_sketch(
+    sum1: Float[AnyArray, "images orientations rows cols"],
+    weights: ImageWeights,
+    n_elements: int,
+    config: Config,
+) -> Pick:
+    """Select `n_elements` from the SUM1 maps of aligned images, whose weights sum to 1."""
+    padded, anywhere = pad_for_moves(sum1, config), jnp.ones(sum1.shape[2:], bool)
+    pooled = pool_images(padded, weights, config)
+    return pursue(padded, weights, pooled, anywhere, n_elements, 0.0, config, capacity=n_elements)[0]

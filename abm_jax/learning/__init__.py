@@ -1,0 +1,1 @@
+"""Learning templates. Every learner ends in the one weighted shared sketch, `supervised.sketch_maps`."""

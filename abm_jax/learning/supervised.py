@@ -1,0 +1,208 @@
+"""Learning a template from aligned images."""
+
+import numbers
+from typing import Any, Literal
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+
+from abm_jax.core import filters, pursuit
+from abm_jax.core.background import Background, fit_weights
+from abm_jax.core.config import DEFAULT_CONFIG, Config
+from abm_jax.images import ImagesLike, image_list, load_images
+from abm_jax.learning.background import chance_response, pool_background
+from abm_jax.parallel import N_THREADS, aligned_zeros, round_up, thread_map
+from abm_jax.progress import progress_bar
+from abm_jax.template import MAX_ELEMENTS, MAX_SIDE_PX, Template
+
+MAX_MAP_BYTES = 16 * 2**30
+AUTO_MARGIN = 1.5  # "auto" keeps elements that respond this many times as much as they would by chance
+_ELEMENT_BUCKET = 256
+_CHUNK = 4  # images pooled in one call; every bucket of images is a multiple of it
+
+
+class TrainingMaps:
+    """The SUM1 maps of aligned images, laid out so that any number of sketches read them in place.
+
+    Write into `sum1`, which is (images, orientations, rows, cols).
+    """
+
+    def __init__(self, n_images: int, size: tuple[int, int], config: Config) -> None:
+        shift = config.max_shift
+        capacity = round_up(n_images, max(2 * _CHUNK, 2 ** (n_images.bit_length() - 3)))
+        shape = (capacity, config.n_orientations, size[0] + 2 * shift, size[1] + 2 * shift)
+        if max(size) > MAX_SIDE_PX or 4 * np.prod(shape) > MAX_MAP_BYTES:
+            raise ValueError(
+                f"{n_images} images of {size[0]}×{size[1]} are past the limit of {MAX_SIDE_PX} pixels a side and "
+                f"{MAX_MAP_BYTES >> 30} GiB of maps; a template works best at about 100 pixels a side, so give a size"
+            )
+        self.config, self.size = config, size
+        self.padded = aligned_zeros(shape)
+        self.sum1 = self.padded[:n_images, :, shift : shift + size[0], shift : shift + size[1]]
+
+    @classmethod
+    def from_images(
+        cls, images: Float[np.ndarray, "images rows cols"], config: Config, *, progress: bool = False
+    ) -> "TrainingMaps":
+        """Filter the images."""
+        maps = cls(len(images), (images.shape[1], images.shape[2]), config)
+        with progress_bar(len(images), "filtering", "image", shown=progress) as bar:
+
+            def fill(index: int) -> None:
+                maps.sum1[index] = filters.sum1(images[index], config)
+                bar.update()
+
+            thread_map(fill, range(len(images)))
+        return maps
+
+
+def pursue_maps(
+    maps: TrainingMaps,
+    weights: Float[np.ndarray, " images"],
+    n_elements: int,
+    *,
+    least_response: float = 0.0,
+    allowed: Bool[np.ndarray, "rows cols"] | None = None,
+) -> pursuit.Pick:
+    """Run the shared sketch. There are fewer picks than asked for if the responses fall to `least_response`."""
+    count = len(weights)
+    shares = np.pad(weights / weights.sum(), (0, len(maps.padded) - count)).astype(np.float32)
+    chunks = [slice(first, first + _CHUNK) for first in range(0, count, _CHUNK)]
+    chunks = [chunk for chunk in chunks if shares[chunk].any()]
+
+    def pool(chunk: slice) -> np.ndarray:
+        return np.asarray(pursuit.pool_images(maps.padded[chunk], shares[chunk], maps.config))
+
+    pooled = np.zeros((maps.config.n_orientations, *maps.size), np.float32)
+    for first in range(0, len(chunks), 8 * N_THREADS):
+        for part in thread_map(pool, chunks[first : first + 8 * N_THREADS]):
+            pooled += part
+    allowed = np.ones(maps.size, bool) if allowed is None else allowed
+    limits = np.int32(n_elements), np.float32(least_response)
+    capacity = round_up(n_elements, _ELEMENT_BUCKET)
+    picks, found = pursuit.pursue(
+        maps.padded, shares, pooled, allowed, *limits, maps.config, capacity=capacity
+    )
+    used = (slice(int(found)), slice(count))
+    return jax.tree.map(lambda values: np.asarray(values)[used[: values.ndim]], picks)
+
+
+def sketch_maps(
+    maps: TrainingMaps,
+    weights: Float[np.ndarray, " images"],
+    n_elements: int | Literal["auto"],
+    *,
+    background: Background | None = None,
+    allowed: Bool[np.ndarray, "rows cols"] | None = None,
+) -> Template:
+    """The template of weighted maps, with up to `n_elements`: select them, then fit their λ and log Z."""
+    config = maps.config
+    background = pool_background(config=config) if background is None else background
+    if not np.isclose(background.responses[-1], config.saturation):
+        raise ValueError("the background was pooled with another saturation; pool it with the same config")
+    if n_elements == "auto":
+        # There is hardly room for more strokes than squares of a filter's radius.
+        room = min(maps.size[0] * maps.size[1] // config.filter_radius**2 + 1, MAX_ELEMENTS)
+        picks = pursue_maps(maps, weights, room, allowed=allowed)
+        n_picks = max(int((picks.mean_response > AUTO_MARGIN * chance_response(config)).sum()), 1)
+    else:
+        picks, n_picks = pursue_maps(maps, weights, n_elements, allowed=allowed), n_elements
+    if not len(picks.mean_response):
+        raise ValueError("the training images are blank: they have no edges to sketch")
+    mean_responses = np.asarray(picks.mean_response[:n_picks])
+    element_weights, log_z = map(np.asarray, fit_weights(background, mean_responses))
+    elements = {name: values[:n_picks] for name, values in picks.element._asdict().items()}
+    return Template(
+        **elements,
+        mean_responses=mean_responses,
+        weights=element_weights,
+        log_z=log_z,
+        size=maps.size,
+        config=config,
+    )
+
+
+def checked_n_elements(n_elements: Any) -> int | Literal["auto"]:
+    """The number of elements, or an error that says what it may be."""
+    if isinstance(n_elements, numbers.Integral) and 1 <= int(n_elements) <= MAX_ELEMENTS:
+        return int(n_elements)
+    if n_elements == "auto":
+        return "auto"
+    raise ValueError(
+        f'n_elements must be a whole number from 1 to {MAX_ELEMENTS}, or "auto", not {n_elements!r}'
+    )
+
+
+def _checked_weights(weights: Any, count: int) -> Float[np.ndarray, " images"]:
+    weights = np.ones(count) if weights is None else np.asarray(weights, float)
+    if weights.shape != (count,):
+        raise ValueError(
+            f"weights must have one number for each of the {count} images, not shape {weights.shape}"
+        )
+    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
+        raise ValueError("weights must be finite, not negative, and not all 0")
+    return weights
+
+
+def _checked_masks(
+    masks: ImagesLike, images: list, size: tuple[int, int]
+) -> Bool[np.ndarray, "images rows cols"]:
+    given = image_list(masks)
+    if len(given) not in (1, len(images)):
+        raise ValueError(
+            f"there are {len(given)} masks for {len(images)} images; give one each, or one for all"
+        )
+    for index, mask in enumerate(given):
+        if mask.shape not in (images[index].shape, size):
+            raise ValueError(
+                f"mask {index} has the shape {mask.shape}, but its image has {images[index].shape}"
+            )
+    if not any(mask.max() > 0 for mask in given):
+        raise ValueError("the masks are empty; they must be true or white on the object")
+    # Half of the mask's own maximum suits 0/1, 0/255 and JPEG-blurred masks alike.
+    return load_images([(mask > mask.max() / 2).astype(np.float32) for mask in given], size=size) > 0.5
+
+
+def learn(
+    images: ImagesLike,
+    *,
+    n_elements: int | Literal["auto"] = 50,
+    config: Config = DEFAULT_CONFIG,
+    weights: Any = None,
+    masks: ImagesLike | None = None,
+    size: tuple[int, int] | None = None,
+    background: Background | None = None,
+    progress: bool = False,
+) -> Template:
+    """Learn a template from roughly aligned images by the shared sketch algorithm.
+
+    Args:
+        images: A folder, glob, list or (n, rows, cols) array; one image alone works too.
+        n_elements: How many strokes. "auto" stops when they respond little more than background does.
+        config: The filters and the elements' freedom.
+        weights: How much each image counts.
+        masks: True on the object, one for each image or one for all. Edges elsewhere are ignored.
+        size: The box into which the images are fitted, without distortion; by default their median size.
+            About 100 pixels a side works best.
+        background: From `pool_background`; by default that of the bundled photographs.
+        progress: Whether long work shows a bar on the terminal.
+    """
+    n_elements = checked_n_elements(n_elements)
+    originals = [] if masks is None else image_list(images)
+    crops = load_images(originals or images, size=size)
+    box = (crops.shape[1], crops.shape[2])
+    weights = _checked_weights(weights, len(crops))
+    inside = None if masks is None else _checked_masks(masks, originals, box)
+
+    maps = TrainingMaps.from_images(crops, config, progress=progress)
+    if inside is not None:
+        maps.sum1 *= inside[:, None]
+    allowed = None if inside is None else inside.any(axis=0)
+    template = sketch_maps(maps, weights, n_elements, background=background, allowed=allowed)
+    if n_elements != "auto" and len(template) < n_elements:
+        raise ValueError(
+            f"{len(template)} elements explain away all of these {box[0]}×{box[1]} images, so n_elements="
+            f"{n_elements} is too many; ask for fewer, or enlarge the images"
+        )
+    return template

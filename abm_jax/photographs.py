@@ -1,0 +1,36 @@
+"""The free photographs that come with scikit-image and scikit-learn, as the default background."""
+
+import functools
+import importlib.util
+from pathlib import Path
+
+from abm_jax.images import Grey, load_image
+from abm_jax.parallel import thread_map
+
+# Natural scenes and objects. The astronaut is left out: the demo searches it.
+_FILES = {
+    "skimage": [
+        "data/camera.png",
+        "data/chelsea.png",
+        "data/coffee.png",
+        "data/motorcycle_left.png",
+        "data/rocket.jpg",
+    ],
+    "sklearn": ["datasets/images/china.jpg", "datasets/images/flower.jpg"],
+}
+
+
+def _folder(package: str) -> Path:
+    """Where a package lies. Importing scikit-learn to ask would take a second."""
+    spec = importlib.util.find_spec(package)
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(f"the background photographs come with {package}, which is not installed")
+    return Path(spec.origin).parent
+
+
+@functools.cache
+def background_photographs() -> tuple[Grey, ...]:
+    """Seven grey photographs, 1.8 megapixels in all."""
+    return tuple(
+        thread_map(load_image, [_folder(package) / name for package in _FILES for name in _FILES[package]])
+    )

@@ -1,0 +1,26 @@
+"""Figures. Functions that draw one panel take `ax` and return it; those that draw several return a Figure.
+
+No figure is registered with pyplot, so none piles up. A returned Figure shows itself in a notebook.
+"""
+
+from abm_jax.plot.figures import detections, figure_of, maps, pairs, sum_max, templates
+from abm_jax.plot.layout import grid, png_bytes, save
+from abm_jax.plot.panels import heat_map, image, overlay, sketch, strokes, template
+
+__all__ = [
+    "detections",
+    "figure_of",
+    "grid",
+    "heat_map",
+    "image",
+    "maps",
+    "overlay",
+    "pairs",
+    "png_bytes",
+    "save",
+    "sketch",
+    "strokes",
+    "sum_max",
+    "template",
+    "templates",
+]

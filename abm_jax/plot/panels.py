@@ -1,0 +1,143 @@
+"""Single panels: an image, a map, a template, a sketch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+from matplotlib import colors
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.patches import Polygon
+
+from abm_jax.core.config import Config
+from abm_jax.core.elements import AnyArray, Elements
+from abm_jax.core.filters import orientation_angles
+from abm_jax.detection.results import Detection, Strokes
+from abm_jax.images import ImageLike, load_image, resize
+from abm_jax.plot.layout import grid
+from abm_jax.template import Template
+
+COLORS = ("#ffd21f", "#27e0f0", "#ff6fc8", "#7dff63", "#ff9036")  # to stand out on grey
+INK_COLORS = ("#b4231f", "#1259a8", "#1b7a36", "#7a3397", "#b05c00")  # to stand out on white
+_LARGEST_SHOWN_PX = 1600
+
+# A bar in units of the filter's radius, as (along, across): straight sides and pointed ends.
+_BAR = np.array([[-1, 0], [-0.8, 0.11], [0.8, 0.11], [1, 0], [0.8, -0.11], [-0.8, -0.11]])
+
+
+def _frame(ax: Axes | None, shape: tuple[int, ...], title: str | None) -> Axes:
+    """Axes in the pixel coordinates of an image of `shape`."""
+    ax = (
+        ax
+        or grid(panel_inches=(3.2 * shape[0] / max(shape[:2]) + 0.3, 3.2 * shape[1] / max(shape[:2]) + 0.3))[
+            1
+        ][0]
+    )
+    ax.set(xlim=(-0.5, shape[1] - 0.5), ylim=(shape[0] - 0.5, -0.5), xticks=[], yticks=[], aspect="equal")
+    ax.spines[:].set_color("0.75")
+    if title:
+        ax.set_title(title, fontsize=9, parse_math=False)
+    return ax
+
+
+def image(picture: ImageLike, *, ax: Axes | None = None, title: str | None = None, dim: float = 0.0) -> Axes:
+    """A grey image over its own range, darkened by the share `dim`."""
+    grey = load_image(picture)
+    rows, cols = grey.shape
+    ax = _frame(ax, grey.shape, title)
+    if (zoom := _LARGEST_SHOWN_PX / max(rows, cols)) < 1:
+        grey = resize(grey, (max(round(rows * zoom), 1), max(round(cols * zoom), 1)))
+    low, high = grey.min(), grey.max()
+    extent = (-0.5, cols - 0.5, rows - 0.5, -0.5)
+    ax.imshow(grey, cmap="gray", vmin=low, vmax=low + (high - low) / (1 - dim), extent=extent)
+    return ax
+
+
+def heat_map(
+    values: Float[AnyArray, "rows cols"],
+    *,
+    ax: Axes | None = None,
+    title: str | None = None,
+    limits: tuple[float | None, float | None] = (None, None),
+    colorbar: bool = True,
+) -> Axes:
+    """One map, bright where it is high."""
+    ax = _frame(ax, values.shape, title)
+    shown = ax.imshow(np.asarray(values), cmap="magma", vmin=limits[0], vmax=limits[1])
+    if colorbar:
+        ax.figure.colorbar(shown, cax=ax.inset_axes((1.03, 0, 0.04, 1))).ax.tick_params(labelsize=8)
+    return ax
+
+
+def strokes(
+    ax: Axes,
+    elements: Elements | Strokes,
+    strengths: Float[np.ndarray, " elements"],
+    config: Config,
+    *,
+    scale: float = 1.0,
+    color: str = "black",
+) -> PolyCollection:
+    """Add elements to a panel as bars, each as opaque as its strength from 0 to 1."""
+    angles = orientation_angles(config.n_orientations)[np.asarray(elements.orientations), None]
+    along, across = _BAR.T * config.filter_radius * scale
+    rows = np.asarray(elements.rows)[:, None] - along * np.sin(angles) + across * np.cos(angles)
+    cols = np.asarray(elements.cols)[:, None] + along * np.cos(angles) + across * np.sin(angles)
+    shades = colors.to_rgba_array([color] * len(rows), np.clip(strengths, 0, 1).astype(float))
+    bars = PolyCollection(list(np.stack([cols, rows], axis=-1)), facecolors=shades, linewidths=0)
+    ax.add_collection(bars, autolim=False)
+    return bars
+
+
+def template(
+    model: Template, *, ax: Axes | None = None, title: str | None = None, color: str = "black"
+) -> Axes:
+    """A template as bars, darker where the element's mean response is greater."""
+    ax = _frame(ax, model.size, title)
+    strengths = model.mean_responses / max(model.mean_responses.max(), 1e-9)
+    strokes(ax, model.elements, strengths**2, model.config, color=color)
+    return ax
+
+
+def _draw_detection(ax: Axes, found: Detection, color: str) -> None:
+    config = found.template.config
+    strengths = found.elements.responses / config.saturation
+    strokes(ax, found.elements, strengths, config, scale=found.scale, color=color)
+
+
+def sketch(
+    found: Detection, *, ax: Axes | None = None, title: str | None = None, color: str = "black"
+) -> Axes:
+    """A deformed template on white, framed by its box; darker where the element found a stronger edge."""
+    top, left, bottom, right = found.box
+    ax = _frame(ax, (round(bottom - top), round(right - left)), title)
+    ax.set(xlim=(left - 0.5, right - 0.5), ylim=(bottom - 0.5, top - 0.5))
+    _draw_detection(ax, found, color)
+    return ax
+
+
+def overlay(
+    photo: ImageLike,
+    found: Detection | Sequence[Detection],
+    *,
+    ax: Axes | None = None,
+    title: str | None = None,
+    show_photo: bool = True,
+    boxes: bool = True,
+) -> Axes:
+    """Sketches over their photograph, with boxes and scores. Without `show_photo` they lie on white."""
+    photo = load_image(photo)
+    ax = image(photo, ax=ax, title=title, dim=0.25) if show_photo else _frame(ax, photo.shape, title)
+    palette = COLORS if show_photo else INK_COLORS
+    for index, detection in enumerate([found] if isinstance(found, Detection) else found):
+        color = palette[index % len(palette)]
+        _draw_detection(ax, detection, color)
+        if boxes:
+            ax.add_artist(Polygon(detection.corners[:, ::-1], fill=False, edgecolor=color, linewidth=0.8))
+            top, left = np.maximum(detection.box[:2], 0)
+            label = {"facecolor": color, "edgecolor": "none", "pad": 1.2}
+            ink = "black" if show_photo else "white"
+            ax.text(
+                left, top, f"{detection.score:.0f}", color=ink, size=8, va="top", bbox=label, clip_on=True
+            )
+    return ax

@@ -1,0 +1,86 @@
+"""Models as versioned `.npz` files: arrays, and one JSON header that says how they fit together."""
+
+import dataclasses
+import importlib
+import json
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from abm_jax.files import atomic_write
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 2**30
+
+# All that a file may name. The modules are imported when a file needs them, which is the one place
+# where loading reaches down to the packages below it.
+_KINDS = {
+    "Calibration": "abm_jax.template",
+    "Config": "abm_jax.core.config",
+    "Template": "abm_jax.template",
+}
+
+
+def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
+    """The value as JSON, with its arrays moved into `arrays`."""
+    kind = type(value).__name__
+    if kind in _KINDS:
+        fields = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
+        inner = {field: _encode(getattr(value, field), f"{name}{field}.", arrays) for field in fields}
+        return {"kind": kind, "fields": inner}
+    if isinstance(value, np.generic):
+        return value.item()
+    if hasattr(value, "__array__"):
+        arrays[name.removesuffix(".")] = np.asarray(value)
+        return {"array": name.removesuffix(".")}
+    if isinstance(value, tuple | list):
+        return [_encode(item, f"{name}{index}.", arrays) for index, item in enumerate(value)]
+    return value
+
+
+def _decode(value: Any, arrays: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(_decode(item, arrays) for item in value)
+    if not isinstance(value, dict):
+        return value
+    if "array" in value:
+        return arrays[value["array"]]
+    if value["kind"] not in _KINDS:
+        raise ValueError(f"this version knows no model of the kind {value['kind']!r}")
+    kind = getattr(importlib.import_module(_KINDS[value["kind"]]), value["kind"])
+    return kind(**{name: _decode(field, arrays) for name, field in value["fields"].items()})
+
+
+def save(model: Any, path: str | os.PathLike) -> None:
+    """Write a model to exactly `path`. An earlier file there stays whole until the new one is complete."""
+    arrays: dict[str, Any] = {}
+    header = {"format": "abm_jax", "version": FORMAT_VERSION, "model": _encode(model, "", arrays)}
+    with atomic_write(Path(path).expanduser()) as file:
+        np.savez_compressed(file, allow_pickle=False, header=json.dumps(header), **arrays)
+
+
+def load(path: str | os.PathLike) -> Any:
+    """Open any model that was written by its `save` method."""
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                if sum(member.file_size for member in arrays.zip.infolist()) > MAX_UNPACKED_BYTES:
+                    raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
+                header = json.loads(str(arrays["header"]))
+                if header["version"] > FORMAT_VERSION:
+                    raise ValueError(f"it has the newer format version {header['version']}; upgrade abm_jax")
+                return _decode(header["model"], arrays)
+        except (
+            ValueError,
+            KeyError,
+            TypeError,
+            AttributeError,
+            EOFError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
+            raise ValueError(f"cannot open {path} as an abm_jax model: {error}") from error
