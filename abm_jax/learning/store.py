@@ -1,0 +1,274 @@
+"""Images filtered once, whose maps are searched and cut any number of times."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, UInt16
+
+from abm_jax.core.config import Config
+from abm_jax.core.elements import Elements
+from abm_jax.core.poses import Pose, anchor_to_centre, corner_offsets, place
+from abm_jax.core.scoring import shifted_sum
+from abm_jax.detection.pyramid import Pyramid, level_region
+from abm_jax.detection.results import Detection
+from abm_jax.detection.scanning import Placements, prepare, scan_maps
+from abm_jax.detection.space import SearchSpace
+from abm_jax.detection.tiles import QUANTA, Region, copy_overlap
+from abm_jax.detection.tracing import trace
+from abm_jax.images import Grey
+from abm_jax.learning.matches import Matches
+from abm_jax.learning.supervised import MAX_MAP_BYTES, TrainingMaps
+from abm_jax.parallel import aligned_zeros, thread_map
+from abm_jax.progress import progress_bar
+from abm_jax.template import Template
+
+_BATCH = 32  # crops searched side by side
+
+
+class Level(NamedTuple):
+    """The maps of one pyramid level, in units of saturation / `QUANTA`."""
+
+    sum1: UInt16[np.ndarray, "orientations rows cols"]
+    max1: UInt16[np.ndarray, "orientations rows cols"]
+
+    @property
+    def region(self) -> Region:
+        return Region(0, 0, *self.sum1.shape[1:])
+
+
+def _square(row: int, col: int, radius: int) -> Region:
+    return Region(row, col, row + 1, col + 1).grown(radius)
+
+
+@functools.lru_cache(maxsize=256)
+def _sources(size: tuple[int, int], pose: Pose, config: Config) -> tuple[np.ndarray, np.ndarray, int]:
+    """Where each plane and pixel of a box with its margin lies in a pose, in a square of the returned radius."""
+    shift = config.max_shift
+    rows, cols = np.mgrid[-shift : size[0] + shift, -shift : size[1] + shift]
+    pixels = place(Elements(0 * rows, rows, cols), size, pose, config.n_orientations)
+    planes = np.arange(config.n_orientations)
+    planes = np.asarray(place(Elements(planes, planes, planes), size, pose, config.n_orientations)[0])
+    radius = int(np.abs(pixels[1:]).max())
+    return (
+        planes,
+        np.asarray((pixels.rows + radius) * (2 * radius + 1) + pixels.cols + radius, np.intp),
+        radius,
+    )
+
+
+class MapStore:
+    """Photographs of any sizes, in which a box of `size` may lie anywhere, in any pose of `space`.
+
+    `overhang` is the share of the box's side that may lie outside a photograph.
+    """
+
+    def __init__(
+        self,
+        photos: Sequence[Grey],
+        size: tuple[int, int],
+        space: SearchSpace,
+        config: Config,
+        *,
+        overhang: float = 0.25,
+        progress: bool = False,
+    ) -> None:
+        self.size, self.space, self.config, self.overhang = size, space, config, overhang
+        scales = [self._scales_for(photo) for photo in photos]
+        pixels = sum(
+            np.prod(level_region(photo.shape, scale).shape)
+            for photo, own in zip(photos, scales, strict=True)
+            for scale in own
+        )
+        if 4 * config.n_orientations * pixels > MAX_MAP_BYTES:
+            raise ValueError(
+                f"the maps of these {len(photos)} images are past the limit of {MAX_MAP_BYTES >> 30} GiB; "
+                "shrink the images, or search fewer scales"
+            )
+        self.pyramids = [Pyramid(photo, config) for photo in photos]
+        with progress_bar(len(photos), "filtering", "image", shown=progress) as bar:
+
+            def levels_of(image: int) -> dict[float, Level]:
+                levels = {scale: self._filtered(image, scale) for scale in scales[image]}
+                bar.update()
+                return levels
+
+            self.levels = thread_map(levels_of, range(len(photos)))
+
+    def __len__(self) -> int:
+        return len(self.pyramids)
+
+    def _scales_for(self, photo: Grey) -> Sequence[float]:
+        return self.space.scales_for(photo.shape, self.size)
+
+    def _filtered(self, image: int, scale: float) -> Level:
+        level = self.pyramids[image].level(scale)
+        sum1 = level.sum1(level.region) * np.float32(QUANTA / self.config.saturation) + np.float32(0.5)
+        return Level(sum1.astype(np.uint16), level.quantised_max1(level.region))
+
+    def at(self, images: Any, centers: Any, scale: float = 1.0, **fields: Any) -> Matches:
+        """Upright boxes centred at (row, col) points of the images, with any templates and weights."""
+        anchors = np.floor((np.asarray(centers) + 0.5) / scale - anchor_to_centre(self.size) + 1e-6)
+        return Matches.of(images, anchors[..., 0], anchors[..., 1], Pose(scale), **fields)
+
+    def prepare(self, template: Template) -> Placements:
+        """A template laid out in the poses of the search, for `peaks`."""
+        return prepare(template, self.space.poses)
+
+    def _poses(self, indices: np.ndarray, scale: float) -> Pose:
+        return Pose(
+            scale, *(np.array(values)[indices] for values in list(zip(*self.space.poses, strict=True))[1:])
+        )
+
+    def _anchors(self, level: Region) -> Region:
+        """Where the box may lie on a level. Along a side that it does not fit, it stays in the middle."""
+        extents = np.min([corner_offsets(self.size, pose).max(axis=0) for pose in self.space.poses], axis=0)
+        rows, cols = np.minimum(extents * (1 - 2 * self.overhang), (np.array(level.shape) - 1) // 2).astype(
+            int
+        )
+        return Region(int(rows), int(cols), level.bottom - int(rows), level.right - int(cols))
+
+    def peaks(self, image: int, placements: Placements, template: int = 0) -> Matches:
+        """The best placement in every small cell of every level of one image."""
+        found = []
+        for scale, level in self.levels[image].items():
+            scores, rows, cols, poses = scan_maps(
+                level.max1, level.region, self._anchors(level.region), placements
+            )
+            found.append(
+                Matches.of(image, rows, cols, self._poses(poses, scale), templates=template, scores=scores)
+            )
+        return Matches.joined(found)
+
+    def _best_of(self, template: Template) -> Matches:
+        placements = self.prepare(template)
+
+        def best_in(image: int) -> Matches:
+            peaks = self.peaks(image, placements)
+            return peaks.select(peaks.scores.argmax())
+
+        return Matches.joined(thread_map(best_in, range(len(self))))
+
+    def best(self, templates: Sequence[Template]) -> Matches:
+        """The best placement of each template in each image. The arrays reshape to (templates, images)."""
+        indices = np.arange(len(templates)).repeat(len(self))
+        return Matches.joined([self._best_of(template) for template in templates])._replace(templates=indices)
+
+    def cut(self, matches: Matches, *, config: Config | None = None, room: int = 0) -> TrainingMaps:
+        """The SUM1 maps under the matches, with their poses undone by moving pixels and permuting planes.
+
+        `config` may allow other moves than the store's. Blank maps follow, up to `room` in all.
+        """
+        config, count = config or self.config, len(matches.images)
+        maps = TrainingMaps(max(count, room), self.size, config)
+
+        def fill(index: int) -> None:
+            _, row, col, pose = matches.match(index)
+            levels, image = self.levels[matches.images[index]], matches.images[index]
+            level = levels[pose.scale] if pose.scale in levels else self._filtered(image, pose.scale)
+            planes, pixels, radius = _sources(self.size, pose._replace(scale=1.0), config)
+            around = np.zeros((len(planes), 2 * radius + 1, 2 * radius + 1), np.uint16)
+            copy_overlap(level.sum1, level.region, around, _square(row, col, radius))
+            upright = around.reshape(len(planes), -1).take(pixels, axis=1, mode="clip")[planes]
+            np.multiply(upright, np.float32(config.saturation / QUANTA), out=maps.padded[index])
+
+        thread_map(fill, range(count))
+        return maps
+
+    def detections(self, matches: Matches, templates: Sequence[Template]) -> list[Detection]:
+        """Each match traced back: its template deformed to fit the image."""
+
+        def traced(index: int) -> Detection:
+            pyramid, template = self.pyramids[matches.images[index]], templates[matches.templates[index]]
+            return trace(pyramid, template, matches.match(index))
+
+        return thread_map(traced, range(len(matches.images)))
+
+
+@functools.partial(jax.jit, static_argnames="side")
+def _scan_batch(
+    maps: UInt16[Array, "orientations rows cols_by_crops"],
+    starts: Int[Array, "3 poses elements"],
+    weights: Float[Array, " elements"],
+    counts: Int[Array, " 2"],
+    side: int,
+) -> tuple[Float[Array, "side side_by_crops"], Int[Array, "side side_by_crops"]]:
+    """The best sum and pose at each shift of crops whose columns are interleaved, so one window spans them all."""
+    shape = (side, side * _BATCH)
+
+    def try_pose(pose: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
+        corners = Elements(starts[0, pose], starts[1, pose], starts[2, pose] * _BATCH)
+        sums = shifted_sum(maps, corners, weights, shape, counts[1])
+        return jnp.maximum(sums, so_far[0]), jnp.where(sums > so_far[0], pose, so_far[1])
+
+    nothing = jnp.full(shape, -jnp.inf, jnp.float32), jnp.zeros(shape, jnp.int32)
+    return lax.fori_loop(jnp.int32(0), counts[0], try_pose, nothing)
+
+
+class CropStore(MapStore):
+    """Roughly aligned crops of one size, in which the box stays within `max_shift_px` of the middle."""
+
+    def __init__(
+        self,
+        crops: Float[np.ndarray, "images rows cols"],
+        space: SearchSpace,
+        config: Config,
+        *,
+        max_shift_px: int = 0,
+        progress: bool = False,
+    ) -> None:
+        super().__init__(list(crops), (crops.shape[1], crops.shape[2]), space, config, progress=progress)
+        self.max_shift_px = max_shift_px
+        self._reach = max(int(abs(corner_offsets(self.size, pose)).max()) for pose in space.poses) + 2
+        self._batches = {
+            scale: thread_map(functools.partial(self._interleaved, scale), range(0, len(self), _BATCH))
+            for scale in self.levels[0]
+        }
+
+    def _scales_for(self, photo: Grey) -> Sequence[float]:
+        # Among equal scores the first scale wins, so the plainest goes first.
+        return sorted(self.space.scales or [1.0], key=lambda scale: abs(np.log(scale)))
+
+    def centred(self, images: Any, scale: float = 1.0, **fields: Any) -> Matches:
+        """Upright boxes in the middle of some crops, with any templates and weights."""
+        return self.at(images, (np.array(self.size) - 1) / 2, scale, **fields)
+
+    def _interleaved(self, scale: float, first: int) -> UInt16[np.ndarray, "orientations rows cols_by_crops"]:
+        _, row, col, _ = self.centred(0, scale).match(0)
+        region = _square(row, col, self._reach + self.max_shift_px)
+        apart = np.zeros((_BATCH, self.config.n_orientations, *region.shape), np.uint16)
+        for maps, levels in zip(apart, self.levels[first : first + _BATCH], strict=False):
+            copy_overlap(levels[scale].max1, levels[scale].region, maps, region)
+        together = aligned_zeros((*apart.shape[1:], _BATCH), np.uint16)
+        together[:] = np.moveaxis(apart, 0, -1)
+        return together.reshape(*together.shape[:2], -1)
+
+    def _best_of(self, template: Template) -> Matches:
+        placements, side = self.prepare(template), 2 * self.max_shift_px + 1
+        starts = placements.starts.copy()
+        starts[1:] += self._reach - placements.reach
+        counts = np.array([placements.n_poses, placements.n_elements], np.int32)
+        steps = np.indices((side, side)).reshape(2, -1) - self.max_shift_px
+        nearest_first = np.argsort((steps**2).sum(axis=0), kind="stable")
+        crops, found = np.arange(len(self)), []
+        for scale, batches in self._batches.items():
+            scanned = [_scan_batch(batch, starts, placements.weights, counts, side) for batch in batches]
+            sums, poses = (
+                np.array(scanned)
+                .reshape(-1, 2, side**2, _BATCH)
+                .transpose(1, 2, 0, 3)
+                .reshape(2, side**2, -1)
+            )
+            best = nearest_first[sums[nearest_first].argmax(axis=0)][crops]
+            _, row, col, _ = self.centred(0, scale).match(0)
+            pose, scores = (
+                self._poses(poses[best, crops].astype(int), scale),
+                sums[best, crops] - placements.log_z,
+            )
+            found.append(Matches.of(crops, row + steps[0, best], col + steps[1, best], pose, scores=scores))
+        level = np.argmax([matches.scores for matches in found], axis=0)
+        return Matches.joined(found).select(level * len(self) + crops)
