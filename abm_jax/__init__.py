@@ -10,8 +10,11 @@ from abm_jax.detection.detect import detect
 from abm_jax.detection.results import Detection, Detections
 from abm_jax.images import load_image, load_images
 from abm_jax.learning.background import pool_background
+from abm_jax.learning.discriminative import adjust
+from abm_jax.learning.scales import learn_multiscale
 from abm_jax.learning.supervised import learn
 from abm_jax.maps import max1, responses, score, sketch, sum1, sum2
+from abm_jax.multiscale import MultiScaleTemplate
 from abm_jax.saving import load
 from abm_jax.template import Template
 
@@ -21,11 +24,14 @@ __all__ = [
     "Config",
     "Detection",
     "Detections",
+    "MultiScaleTemplate",
     "Pose",
     "Template",
+    "adjust",
     "calibrate",
     "detect",
     "learn",
+    "learn_multiscale",
     "load",
     "load_image",
     "load_images",
@@ -41,6 +47,6 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import the side packages on first use, which keeps `import abm_jax` quick."""
-    if name in {"datasets", "plot", "reproduce"}:
+    if name in {"datasets", "evaluation", "plot", "reproduce"}:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
