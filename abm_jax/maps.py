@@ -10,8 +10,10 @@ from abm_jax.core.background import log_likelihood_ratio
 from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.core.elements import AnyArray
 from abm_jax.core.poses import Pose, corner_offsets, place
+from abm_jax.detection.layers import MultiScaleDetection
 from abm_jax.detection.results import Detection, Strokes
 from abm_jax.images import ImageLike, ImagesLike, load_image, load_images
+from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
 from abm_jax.parallel import round_up, thread_map
 from abm_jax.template import Template
 
@@ -45,8 +47,12 @@ def sum2(max1_maps: AnyArray, template: Template, *, pose: Pose = _UPRIGHT) -> F
     return scoring.sum2(max1_maps, offsets, template.weights, template.log_z, reach)
 
 
-def sketch(images: ImagesLike, template: Template) -> list[Detection]:
+def sketch(images: ImagesLike, template: AnyTemplate) -> list[Detection]:
     """The template deformed to fit each aligned crop. Crops of another size are fitted into its box."""
+    crops = load_images(images, size=template.size)
+    if isinstance(template, MultiScaleTemplate):
+        by_layer = [sketch(crops, layer) for layer in template.layers]
+        return [MultiScaleDetection.of(template, layers) for layers in zip(*by_layer, strict=True)]
 
     def deform(crop: np.ndarray) -> Detection:
         maps = np.asarray(filters.sum1(crop, template.config))
@@ -60,14 +66,14 @@ def sketch(images: ImagesLike, template: Template) -> list[Detection]:
             template=template,
         )
 
-    return thread_map(deform, load_images(images, size=template.size))
+    return thread_map(deform, crops)
 
 
-def responses(images: ImagesLike, template: Template) -> Float[np.ndarray, "images elements"]:
+def responses(images: ImagesLike, template: AnyTemplate) -> Float[np.ndarray, "images elements"]:
     """MAX1 at the template's elements in each aligned crop."""
     return np.array([fit.elements.responses for fit in sketch(images, template)])
 
 
-def score(images: ImagesLike, template: Template) -> Float[np.ndarray, " images"]:
+def score(images: ImagesLike, template: AnyTemplate) -> Float[np.ndarray, " images"]:
     """The log-likelihood ratio of each aligned crop."""
     return np.array([fit.score for fit in sketch(images, template)], np.float32)

@@ -21,6 +21,7 @@ MAX_UNPACKED_BYTES = 2**30
 _KINDS = {
     "Calibration": "abm_jax.template",
     "Config": "abm_jax.core.config",
+    "MultiScaleTemplate": "abm_jax.multiscale",
     "Template": "abm_jax.template",
 }
 

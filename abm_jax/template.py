@@ -15,7 +15,7 @@ from abm_jax.drawable import Drawable
 MAX_ELEMENTS = 10_000
 MAX_SIDE_PX = 2_048
 
-_ARRAYS = {
+ELEMENT_FIELDS = {
     "orientations": np.int32,
     "rows": np.int32,
     "cols": np.int32,
@@ -72,7 +72,7 @@ class Template(Drawable):
         count = np.size(self.orientations)
         if not 1 <= count <= MAX_ELEMENTS:
             raise ValueError(f"a template has 1 to {MAX_ELEMENTS} elements, not {count}")
-        for name, dtype in _ARRAYS.items():
+        for name, dtype in ELEMENT_FIELDS.items():
             values = np.asarray(getattr(self, name))
             if values.shape != (count,) or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
                 raise ValueError(f"{name} must hold one finite number for each of the {count} elements")
@@ -103,7 +103,7 @@ class Template(Drawable):
 
     def select(self, which: slice | np.ndarray) -> "Template":
         """A template of some of the elements: `select(slice(20))` keeps the first twenty."""
-        return self.replace(**{name: getattr(self, name)[which] for name in _ARRAYS})
+        return self.replace(**{name: getattr(self, name)[which] for name in ELEMENT_FIELDS})
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the template to a file that `abm.load` opens."""
@@ -116,12 +116,12 @@ class Template(Drawable):
         return f"Template({len(self)} elements, {self.size[0]}×{self.size[1]}, {self.config}{calibrated})"
 
     def tree_flatten(self) -> tuple[list[np.ndarray], tuple]:
-        return [getattr(self, name) for name in _ARRAYS], (self.size, self.config, self.calibration)
+        return [getattr(self, name) for name in ELEMENT_FIELDS], (self.size, self.config, self.calibration)
 
     @classmethod
     def tree_unflatten(cls, static: tuple, arrays: list) -> "Template":
         template = object.__new__(cls)  # tracers cannot be validated
         vars(template).update(
-            zip([*_ARRAYS, "size", "config", "calibration"], [*arrays, *static], strict=True)
+            zip([*ELEMENT_FIELDS, "size", "config", "calibration"], [*arrays, *static], strict=True)
         )
         return template

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from abm_jax.detection.pyramid import Pyramid
+from abm_jax.detection.layers import pyramid_for
 from abm_jax.detection.search import search
 from abm_jax.detection.space import SearchSpace
 from abm_jax.images import Grey, ImagesLike, image_list, resize
+from abm_jax.multiscale import AnyTemplate, SameTemplate
 from abm_jax.parallel import thread_map
 from abm_jax.photographs import background_photographs
-from abm_jax.template import Calibration, Template
+from abm_jax.template import Calibration
 
 DEFAULT_FALSE_ALARMS = 0.1
 _TAIL = 30  # the best background matches, to which the exponential tail is fitted
 _TRUSTED = 5  # from this rank on, a score is read off the matches instead of the fitted tail
 
-_defaults: weakref.WeakKeyDictionary[Template, Calibration] = weakref.WeakKeyDictionary()
+_defaults: weakref.WeakKeyDictionary[AnyTemplate, Calibration] = weakref.WeakKeyDictionary()
 
 
 def _fit(scores: Float[np.ndarray, " matches"], expected: float, placements: float) -> Calibration:
@@ -39,14 +40,14 @@ def _fit(scores: Float[np.ndarray, " matches"], expected: float, placements: flo
     return Calibration(float(threshold), placements, tail_scale)
 
 
-def _calibration(template: Template, photos: Sequence[Grey], space: SearchSpace, rate: float) -> Calibration:
+def _calibration(
+    template: AnyTemplate, photos: Sequence[Grey], space: SearchSpace, rate: float
+) -> Calibration:
     expected = rate * len(photos)
     limit = max(_TAIL, int(expected)) + 2
 
     def best_scores(photo: Grey) -> list[float]:
-        return [
-            match.score for match in search(Pyramid(photo, template.config), template, space, limit=limit)
-        ]
+        return [match.score for match in search(pyramid_for(photo, template), template, space, limit=limit)]
 
     placements = float(np.mean([space.placements(photo.shape, template.size) for photo in photos]))
     small = max(photo.size for photo in photos) < 500_000  # large ones at once would multiply the memory
@@ -55,7 +56,7 @@ def _calibration(template: Template, photos: Sequence[Grey], space: SearchSpace,
 
 
 def calibrate(
-    template: Template,
+    template: SameTemplate,
     negatives: ImagesLike,
     *,
     false_alarms_per_image: float = DEFAULT_FALSE_ALARMS,
@@ -63,7 +64,7 @@ def calibrate(
     angles_deg: Any = 0,
     flip: bool = False,
     stretches: Any = 1,
-) -> Template:
+) -> SameTemplate:
     """A copy of the template whose threshold gives this rate of false alarms on photographs like `negatives`.
 
     The negatives must not show the object. Give the search options that you will give `detect`; for
@@ -76,7 +77,7 @@ def calibrate(
     return template.replace(calibration=calibration)
 
 
-def calibration_of(template: Template) -> Calibration:
+def calibration_of(template: AnyTemplate) -> Calibration:
     """The template's own calibration, or one from the bundled photographs, derived on first use."""
     if template.calibration is None and template not in _defaults:
         photos = background_photographs()

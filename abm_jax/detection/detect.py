@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from abm_jax.detection.calibration import calibration_of
-from abm_jax.detection.pyramid import Pyramid
+from abm_jax.detection.layers import pyramid_for
 from abm_jax.detection.results import Detections
 from abm_jax.detection.search import search
 from abm_jax.detection.space import SearchSpace
 from abm_jax.detection.suppression import MAX_OVERLAP
 from abm_jax.detection.tracing import trace
 from abm_jax.images import ImageLike, load_image
+from abm_jax.multiscale import AnyTemplate
 from abm_jax.parallel import thread_map
-from abm_jax.template import Template
 
 
 def detect(
     photo: ImageLike,
-    template: Template,
+    template: AnyTemplate,
     *,
     scales: Any = None,
     angles_deg: Any = 0,
@@ -46,7 +46,7 @@ def detect(
         max_overlap: The share of the smaller box that two detections may have in common.
         progress: Whether a long search shows a bar on the terminal.
     """
-    if not isinstance(template, Template):
+    if not isinstance(template, AnyTemplate):
         raise TypeError(
             f"detect(photo, template) needs a template from learn or load, not {type(template).__name__}"
         )
@@ -64,7 +64,7 @@ def detect(
     if threshold is None:
         threshold = calibration_of(template).threshold_for(placements)
 
-    pyramid = Pyramid(photo, template.config)
+    pyramid = pyramid_for(photo, template)
     matches = search(
         pyramid,
         template,

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from abm_jax.core.poses import Pose, anchor_to_centre, corner_offsets
+from abm_jax.detection.layers import StackedPyramid, placements_for
 from abm_jax.detection.pyramid import Pyramid, level_region, to_photo
-from abm_jax.detection.scanning import Peaks, joined, prepare, scan
+from abm_jax.detection.scanning import Peaks, joined, scan
 from abm_jax.detection.space import SearchSpace
 from abm_jax.detection.suppression import MAX_OVERLAP, suppress
+from abm_jax.multiscale import AnyTemplate
 from abm_jax.parallel import thread_map
 from abm_jax.progress import progress_bar
-from abm_jax.template import Template
 
 # Larger levels go one at a time, with the threads sharing their tiles; smaller ones get a thread each.
 _LARGE_LEVEL_PX = 1_000_000
@@ -27,8 +28,8 @@ class Match(NamedTuple):
 
 
 def search(
-    pyramid: Pyramid,
-    template: Template,
+    pyramid: Pyramid | StackedPyramid,
+    template: AnyTemplate,
     space: SearchSpace,
     *,
     threshold: float = -np.inf,
@@ -39,7 +40,7 @@ def search(
     """The matches that reach `threshold` and survive suppression, best first."""
     scales = space.scales_for(pyramid.shape, template.size)
     pixels = {scale: int(np.prod(level_region(pyramid.shape, scale).shape)) for scale in scales}
-    placements = prepare(template, space.poses)
+    placements = placements_for(template, space.poses)
 
     with progress_bar(sum(pixels.values()), "searching", "px", shown=progress) as bar:
 

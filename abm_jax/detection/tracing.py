@@ -1,5 +1,7 @@
 """The top-down pass: from a peak of SUM2 to the sketch and the exact score."""
 
+from typing import cast
+
 import numpy as np
 from jaxtyping import Float
 
@@ -7,10 +9,12 @@ from abm_jax.core.background import log_likelihood_ratio
 from abm_jax.core.elements import Elements
 from abm_jax.core.pooling import read, trace_back
 from abm_jax.core.poses import anchor_to_centre, place
+from abm_jax.detection.layers import MultiScaleDetection, StackedPyramid
 from abm_jax.detection.pyramid import Pyramid, level_region, to_photo
 from abm_jax.detection.results import Detection, Strokes
 from abm_jax.detection.search import Match
 from abm_jax.detection.tiles import Region
+from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
 from abm_jax.template import Template
 
 # Positions whose sums are this close to the peak's count as its plateau.
@@ -33,8 +37,12 @@ def _settle(sum1: np.ndarray, elements: Elements, template: Template) -> Float[n
     return steps[np.where(active >= _PLATEAU * active[0], rigid, -1).argmax()].astype(float)
 
 
-def trace(pyramid: Pyramid, template: Template, match: Match) -> Detection:
+def trace(pyramid: Pyramid | StackedPyramid, template: AnyTemplate, match: Match) -> Detection:
     """Deform the template to fit the photograph at a match."""
+    if isinstance(template, MultiScaleTemplate):
+        layers = zip(cast(StackedPyramid, pyramid).layers, template.layers, strict=True)
+        return MultiScaleDetection.of(template, [trace(*layer, match) for layer in layers])
+    assert isinstance(pyramid, Pyramid)
     config, pose = template.config, match.pose
     orientations, rows, cols = place(
         template.elements, template.size, pose._replace(scale=1.0), config.n_orientations
@@ -56,7 +64,7 @@ def trace(pyramid: Pyramid, template: Template, match: Match) -> Detection:
     orientations, rows, cols = np.where(inside, deformed, elements)
     responses = np.where(inside, responses, 0)
 
-    centre = (match.row, match.col) + _settle(sum1, elements, template) + anchor_to_centre(template.size)
+    centre = _settle(sum1, elements, template) + anchor_to_centre(template.size) + (match.row, match.col)
     row, col = to_photo(centre, pose.scale).tolist()
     rows, cols = to_photo(np.array([rows + region.top, cols + region.left], float), pose.scale)
     return Detection(

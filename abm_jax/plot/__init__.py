@@ -3,11 +3,14 @@
 No figure is registered with pyplot, so none piles up. A returned Figure shows itself in a notebook.
 """
 
+from abm_jax.plot import scales  # noqa: F401 (registers its pictures)
+from abm_jax.plot.evaluation import detection_rates, precision_recall
 from abm_jax.plot.figures import detections, figure_of, maps, pairs, sum_max, templates
 from abm_jax.plot.layout import grid, png_bytes, save
 from abm_jax.plot.panels import heat_map, image, overlay, sketch, strokes, template
 
 __all__ = [
+    "detection_rates",
     "detections",
     "figure_of",
     "grid",
@@ -17,6 +20,7 @@ __all__ = [
     "overlay",
     "pairs",
     "png_bytes",
+    "precision_recall",
     "save",
     "sketch",
     "strokes",

@@ -12,14 +12,16 @@ from matplotlib.patches import Polygon
 from abm_jax.core.config import Config
 from abm_jax.core.elements import AnyArray, Elements
 from abm_jax.core.filters import orientation_angles
+from abm_jax.detection.layers import MultiScaleDetection
 from abm_jax.detection.results import Detection, Strokes
 from abm_jax.images import ImageLike, load_image, resize
+from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
 from abm_jax.plot.layout import grid
-from abm_jax.template import Template
 
 COLORS = ("#ffd21f", "#27e0f0", "#ff6fc8", "#7dff63", "#ff9036")  # to stand out on grey
 INK_COLORS = ("#b4231f", "#1259a8", "#1b7a36", "#7a3397", "#b05c00")  # to stand out on white
 _LARGEST_SHOWN_PX = 1600
+_FADE = 0.45  # each coarser layer of a multi-scale template is so much fainter
 
 # A bar in units of the filter's radius, as (along, across): straight sides and pointed ends.
 _BAR = np.array([[-1, 0], [-0.8, 0.11], [0.8, 0.11], [1, 0], [0.8, -0.11], [-0.8, -0.11]])
@@ -90,19 +92,21 @@ def strokes(
 
 
 def template(
-    model: Template, *, ax: Axes | None = None, title: str | None = None, color: str = "black"
+    model: AnyTemplate, *, ax: Axes | None = None, title: str | None = None, color: str = "black"
 ) -> Axes:
     """A template as bars, darker where the element's mean response is greater."""
     ax = _frame(ax, model.size, title)
-    strengths = model.mean_responses / max(model.mean_responses.max(), 1e-9)
-    strokes(ax, model.elements, strengths**2, model.config, color=color)
+    for depth, layer in enumerate(model.layers if isinstance(model, MultiScaleTemplate) else [model]):
+        strengths = layer.mean_responses / max(layer.mean_responses.max(), 1e-9)
+        strokes(ax, layer.elements, strengths**2 * _FADE**depth, layer.config, color=color)
     return ax
 
 
 def _draw_detection(ax: Axes, found: Detection, color: str) -> None:
-    config = found.template.config
-    strengths = found.elements.responses / config.saturation
-    strokes(ax, found.elements, strengths, config, scale=found.scale, color=color)
+    for depth, layer in enumerate(found.layers if isinstance(found, MultiScaleDetection) else [found]):
+        config = layer.template.config
+        strengths = layer.elements.responses / config.saturation * _FADE**depth
+        strokes(ax, layer.elements, strengths, config, scale=layer.scale, color=color)
 
 
 def sketch(

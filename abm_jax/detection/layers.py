@@ -1,0 +1,77 @@
+"""Multi-scale templates in the ordinary search: their layers' maps are stacked as further planes."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import UInt16
+
+from abm_jax.core.config import Config
+from abm_jax.core.poses import Pose
+from abm_jax.detection.pyramid import Pyramid
+from abm_jax.detection.results import Detection, Strokes
+from abm_jax.detection.scanning import Placements, prepare
+from abm_jax.detection.tiles import FilteredImage, Region
+from abm_jax.images import Grey
+from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
+from abm_jax.template import Template
+
+
+class StackedLevel(NamedTuple):
+    """One level of the pyramid, filtered for each layer. `scan` reads it as it does a `FilteredImage`."""
+
+    layers: list[FilteredImage]
+    region: Region
+    config: Config
+
+    def quantised_max1(self, region: Region) -> UInt16[np.ndarray, "planes rows cols"]:
+        return np.concatenate([layer.quantised_max1(region) for layer in self.layers])
+
+
+class StackedPyramid(NamedTuple):
+    """A photograph at any scale, for each layer."""
+
+    layers: list[Pyramid]
+    shape: tuple[int, ...]
+
+    def level(self, scale: float) -> StackedLevel:
+        levels = [pyramid.level(scale) for pyramid in self.layers]
+        return StackedLevel(levels, levels[0].region, levels[0].config)
+
+
+def pyramid_for(photo: Grey, template: AnyTemplate) -> Pyramid | StackedPyramid:
+    """The pyramid in which to search for a template."""
+    if isinstance(template, Template):
+        return Pyramid(photo, template.config)
+    return StackedPyramid([Pyramid(photo, layer.config) for layer in template.layers], photo.shape)
+
+
+def placements_for(template: AnyTemplate, poses: Sequence[Pose]) -> Placements:
+    """`prepare`, with each element of a multi-scale template reading the planes of its own layer."""
+    if isinstance(template, Template):
+        return prepare(template, poses)
+    placements, counts = prepare(template.flat, poses), [len(layer) for layer in template.layers]
+    first_planes = np.arange(len(counts)) * template.flat.config.n_orientations
+    placements.starts[0, :, : len(template)] += np.repeat(first_planes, counts)
+    return placements
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MultiScaleDetection(Detection):
+    """A match of a multi-scale template. `layers` holds each layer's own sketch and score."""
+
+    template: MultiScaleTemplate  # type: ignore[assignment]
+    layers: tuple[Detection, ...]
+
+    @classmethod
+    def of(cls, template: MultiScaleTemplate, layers: Sequence[Detection]) -> "MultiScaleDetection":
+        """The layers' matches at one place, together. The finest gives the centre."""
+        return cls(
+            score=sum(layer.score for layer in layers),
+            center=layers[0].center,
+            **layers[0].pose._asdict(),
+            elements=Strokes(*map(np.concatenate, zip(*(layer.elements for layer in layers), strict=True))),
+            template=template,
+            layers=tuple(layers),
+        )
