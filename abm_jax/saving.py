@@ -19,9 +19,17 @@ MAX_UNPACKED_BYTES = 2**30
 # All that a file may name. The modules are imported when a file needs them, which is the one place
 # where loading reaches down to the packages below it.
 _KINDS = {
+    "BoostedTemplate": "abm_jax.learning.boosted_template",
     "Calibration": "abm_jax.template",
+    "Clustering": "abm_jax.learning.clustering",
     "Config": "abm_jax.core.config",
+    "Dictionary": "abm_jax.learning.dictionary",
+    "LocalTemplates": "abm_jax.learning.local",
+    "Matches": "abm_jax.learning.matches",
     "MultiScaleTemplate": "abm_jax.multiscale",
+    "Step": "abm_jax.learning.engine",
+    "Stumps": "abm_jax.learning.boosting",
+    "Synthesis": "abm_jax.learning.synthesis",
     "Template": "abm_jax.template",
 }
 
@@ -62,6 +70,14 @@ def save(model: Any, path: str | os.PathLike) -> None:
     header = {"format": "abm_jax", "version": FORMAT_VERSION, "model": _encode(model, "", arrays)}
     with atomic_write(Path(path).expanduser()) as file:
         np.savez_compressed(file, allow_pickle=False, header=json.dumps(header), **arrays)
+
+
+class Savable:
+    """A result that `load` opens again. Its class and those of its fields must be listed in `_KINDS`."""
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the result to a file that `abm.load` opens."""
+        save(self, path)
 
 
 def load(path: str | os.PathLike) -> Any:
