@@ -8,7 +8,9 @@ from abm_jax.core.poses import Pose
 from abm_jax.detection.calibration import calibrate
 from abm_jax.detection.detect import detect
 from abm_jax.detection.results import Detection, Detections
+from abm_jax.geometry import transform
 from abm_jax.images import load_image, load_images
+from abm_jax.learning.adaptive import adaptive_score
 from abm_jax.learning.background import pool_background
 from abm_jax.learning.discriminative import adjust
 from abm_jax.learning.scales import learn_multiscale
@@ -27,6 +29,7 @@ __all__ = [
     "MultiScaleTemplate",
     "Pose",
     "Template",
+    "adaptive_score",
     "adjust",
     "calibrate",
     "detect",
@@ -42,6 +45,7 @@ __all__ = [
     "sketch",
     "sum1",
     "sum2",
+    "transform",
 ]
 
 
