@@ -11,18 +11,25 @@ from abm_jax.detection.results import Detection, Detections
 from abm_jax.geometry import transform
 from abm_jax.images import load_image, load_images
 from abm_jax.learning.adaptive import adaptive_score
+from abm_jax.learning.alignment import Alignment, align
 from abm_jax.learning.background import pool_background
+from abm_jax.learning.close_ups import learn_close_ups
+from abm_jax.learning.codebook import learn_codebook
 from abm_jax.learning.discriminative import adjust
+from abm_jax.learning.motion import learn_motion
 from abm_jax.learning.scales import learn_multiscale
 from abm_jax.learning.supervised import learn
+from abm_jax.learning.tuning import tune
 from abm_jax.maps import max1, responses, score, sketch, sum1, sum2
 from abm_jax.multiscale import MultiScaleTemplate
 from abm_jax.saving import load
 from abm_jax.template import Template
+from abm_jax.video import video_frames
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Alignment",
     "Config",
     "Detection",
     "Detections",
@@ -31,9 +38,13 @@ __all__ = [
     "Template",
     "adaptive_score",
     "adjust",
+    "align",
     "calibrate",
     "detect",
     "learn",
+    "learn_close_ups",
+    "learn_codebook",
+    "learn_motion",
     "learn_multiscale",
     "load",
     "load_image",
@@ -46,6 +57,8 @@ __all__ = [
     "sum1",
     "sum2",
     "transform",
+    "tune",
+    "video_frames",
 ]
 
 

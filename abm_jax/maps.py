@@ -47,26 +47,28 @@ def sum2(max1_maps: AnyArray, template: Template, *, pose: Pose = _UPRIGHT) -> F
     return scoring.sum2(max1_maps, offsets, template.weights, template.log_z, reach)
 
 
+def deform_on(maps: Float[np.ndarray, "orientations rows cols"], template: Template) -> Detection:
+    """The template deformed to fit SUM1 maps of its own size."""
+    deformed, responses = pooling.trace_back(maps, template.elements, template.config)
+    orientations, rows, cols = map(np.asarray, deformed)
+    return Detection(
+        score=float(log_likelihood_ratio(responses, template.weights, template.log_z)),
+        center=((template.size[0] - 1) / 2, (template.size[1] - 1) / 2),
+        **_UPRIGHT._asdict(),
+        elements=Strokes(orientations, rows.astype(float), cols.astype(float), np.asarray(responses)),
+        template=template,
+    )
+
+
 def sketch(images: ImagesLike, template: AnyTemplate) -> list[Detection]:
     """The template deformed to fit each aligned crop. Crops of another size are fitted into its box."""
     crops = load_images(images, size=template.size)
     if isinstance(template, MultiScaleTemplate):
         by_layer = [sketch(crops, layer) for layer in template.layers]
         return [MultiScaleDetection.of(template, layers) for layers in zip(*by_layer, strict=True)]
-
-    def deform(crop: np.ndarray) -> Detection:
-        maps = np.asarray(filters.sum1(crop, template.config))
-        deformed, responses = pooling.trace_back(maps, template.elements, template.config)
-        orientations, rows, cols = map(np.asarray, deformed)
-        return Detection(
-            score=float(log_likelihood_ratio(responses, template.weights, template.log_z)),
-            center=((template.size[0] - 1) / 2, (template.size[1] - 1) / 2),
-            **_UPRIGHT._asdict(),
-            elements=Strokes(orientations, rows.astype(float), cols.astype(float), np.asarray(responses)),
-            template=template,
-        )
-
-    return thread_map(deform, crops)
+    return thread_map(
+        lambda crop: deform_on(np.asarray(filters.sum1(crop, template.config)), template), crops
+    )
 
 
 def responses(images: ImagesLike, template: AnyTemplate) -> Float[np.ndarray, "images elements"]:

@@ -19,18 +19,28 @@ MAX_UNPACKED_BYTES = 2**30
 # All that a file may name. The modules are imported when a file needs them, which is the one place
 # where loading reaches down to the packages below it.
 _KINDS = {
+    "Alignment": "abm_jax.learning.alignment",
     "BoostedTemplate": "abm_jax.learning.boosted_template",
     "Calibration": "abm_jax.template",
+    "CloseUps": "abm_jax.learning.close_ups",
     "Clustering": "abm_jax.learning.clustering",
+    "Codebook": "abm_jax.learning.codebook",
     "Config": "abm_jax.core.config",
+    "Detection": "abm_jax.detection.results",
     "Dictionary": "abm_jax.learning.dictionary",
     "LocalTemplates": "abm_jax.learning.local",
     "Matches": "abm_jax.learning.matches",
+    "MovingTemplate": "abm_jax.learning.motion",
+    "MultiScaleDetection": "abm_jax.detection.layers",
     "MultiScaleTemplate": "abm_jax.multiscale",
+    "Pose": "abm_jax.core.poses",
+    "SearchSpace": "abm_jax.detection.space",
     "Step": "abm_jax.learning.engine",
+    "Strokes": "abm_jax.detection.results",
     "Stumps": "abm_jax.learning.boosting",
     "Synthesis": "abm_jax.learning.synthesis",
     "Template": "abm_jax.template",
+    "Tuning": "abm_jax.learning.tuning",
 }
 
 

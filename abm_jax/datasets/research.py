@@ -9,6 +9,7 @@ import numpy as np
 from abm_jax.datasets import annotations, download
 from abm_jax.datasets.dataset import Entry, Sample, Source, unpacked
 from abm_jax.images import natural_order
+from abm_jax.video import video_frames
 
 # Test images of the animal faces that repeat a training image.
 _REPEATS = {
@@ -86,12 +87,7 @@ def _binary_horses() -> list[Entry]:
 
 def _running() -> list[Entry]:
     name = "running/video.avi"
-    try:
-        import av
-    except ImportError:
-        raise ValueError("the set 'running' is a video; to read it, pip install 'abm-jax[video]'") from None
-    with av.open(str(*download.fetch_files([name]))) as video:
-        frames = np.stack([frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)])
+    frames = np.stack(list(video_frames(*download.fetch_files([name]))))
     return unpacked(name, frames, ["runner"] * len(frames))
 
 

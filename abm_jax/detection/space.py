@@ -54,14 +54,14 @@ class SearchSpace:
         poses.sort(key=lambda pose: (abs(pose.angle_deg), abs(np.log(pose.stretch))))
         return cls(scales, tuple(poses))
 
-    def _largest_scale(self, shape: tuple[int, ...], size: tuple[int, int]) -> float:
+    def largest_scale(self, shape: tuple[int, ...], size: tuple[int, int]) -> float:
         """The scale at which the box just fits the photograph, upright or, if it may lie so, on its side."""
         boxes = {size if abs((pose.angle_deg + 90) % 180 - 90) <= 45 else size[::-1] for pose in self.poses}
         return max(min(shape[0] / rows, shape[1] / cols) for rows, cols in boxes) * (1 + 1e-6)
 
     def scales_for(self, shape: tuple[int, ...], size: tuple[int, int]) -> list[float]:
         """The scales at which to search a photograph of `shape` for a box of `size`, the finest first."""
-        largest = self._largest_scale(shape, size)
+        largest = self.largest_scale(shape, size)
         last_step = max(int(np.floor(SCALES_PER_OCTAVE * np.log2(largest))), SMALLEST_DEFAULT_STEP)
         usual = [2 ** (step / SCALES_PER_OCTAVE) for step in range(SMALLEST_DEFAULT_STEP, last_step + 1)]
         scales = sorted(self.scales or usual)

@@ -1,7 +1,10 @@
 """Images filtered once, whose maps are searched and cut any number of times."""
 
+import copy
+import copy
 import functools
-from collections.abc import Sequence
+import numbers
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -18,15 +21,16 @@ from abm_jax.detection.pyramid import Pyramid, level_region
 from abm_jax.detection.results import Detection
 from abm_jax.detection.scanning import Placements, prepare, scan_maps
 from abm_jax.detection.space import SearchSpace
-from abm_jax.detection.tiles import QUANTA, Region, copy_overlap
+from abm_jax.detection.tiles import QUANTA, Region, copy_overlap, quantise
 from abm_jax.detection.tracing import trace
-from abm_jax.images import Grey
+from abm_jax.images import Grey, ImagesLike, load_images
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.supervised import MAX_MAP_BYTES, TrainingMaps
-from abm_jax.parallel import aligned_zeros, thread_map
+from abm_jax.parallel import aligned_zeros, one_core_jit, thread_map
 from abm_jax.progress import progress_bar
 from abm_jax.template import Template
 
+_LARGEST_CROP_PX = 1024
 _BATCH = 32  # crops searched side by side
 
 
@@ -47,7 +51,7 @@ def _square(row: int, col: int, radius: int) -> Region:
 
 @functools.lru_cache(maxsize=256)
 def _sources(size: tuple[int, int], pose: Pose, config: Config) -> tuple[np.ndarray, np.ndarray, int]:
-    """Where each plane and pixel of a box with its margin lies in a pose, in a square of the returned radius."""
+    """Where the planes and pixels of a padded box lie in a pose, in a square of the returned radius."""
     shift = config.max_shift
     rows, cols = np.mgrid[-shift : size[0] + shift, -shift : size[1] + shift]
     pixels = place(Elements(0 * rows, rows, cols), size, pose, config.n_orientations)
@@ -64,7 +68,8 @@ def _sources(size: tuple[int, int], pose: Pose, config: Config) -> tuple[np.ndar
 class MapStore:
     """Photographs of any sizes, in which a box of `size` may lie anywhere, in any pose of `space`.
 
-    `overhang` is the share of the box's side that may lie outside a photograph.
+    `overhang` is the share of the box's side that may lie outside a photograph. `scales` gives each
+    photograph its own, in place of those of `space`.
     """
 
     def __init__(
@@ -75,10 +80,11 @@ class MapStore:
         config: Config,
         *,
         overhang: float = 0.25,
+        scales: Sequence[Sequence[float]] | None = None,
         progress: bool = False,
     ) -> None:
         self.size, self.space, self.config, self.overhang = size, space, config, overhang
-        scales = [self._scales_for(photo) for photo in photos]
+        scales = scales or [self._scales_for(photo) for photo in photos]
         pixels = sum(
             np.prod(level_region(photo.shape, scale).shape)
             for photo, own in zip(photos, scales, strict=True)
@@ -102,13 +108,20 @@ class MapStore:
     def __len__(self) -> int:
         return len(self.pyramids)
 
+    def view(self, images: Iterable[int], *, every: int = 1) -> "MapStore":
+        """A store of some of the photographs, and of one level in `every`. It shares their maps."""
+        view, images = copy.copy(self), list(images)
+        view.pyramids = [self.pyramids[image] for image in images]
+        view.levels = [dict(list(self.levels[image].items())[::-every]) for image in images]
+        return view
+
     def _scales_for(self, photo: Grey) -> Sequence[float]:
         return self.space.scales_for(photo.shape, self.size)
 
     def _filtered(self, image: int, scale: float) -> Level:
         level = self.pyramids[image].level(scale)
-        sum1 = level.sum1(level.region) * np.float32(QUANTA / self.config.saturation) + np.float32(0.5)
-        return Level(sum1.astype(np.uint16), level.quantised_max1(level.region))
+        sum1 = np.asarray(quantise(level.sum1(level.region), self.config))
+        return Level(sum1, level.quantised_max1(level.region))
 
     def at(self, images: Any, centers: Any, scale: float = 1.0, **fields: Any) -> Matches:
         """Upright boxes centred at (row, col) points of the images, with any templates and weights."""
@@ -189,7 +202,7 @@ class MapStore:
         return thread_map(traced, range(len(matches.images)))
 
 
-@functools.partial(jax.jit, static_argnames="side")
+@functools.partial(one_core_jit, static_argnames="side")
 def _scan_batch(
     maps: UInt16[Array, "orientations rows cols_by_crops"],
     starts: Int[Array, "3 poses elements"],
@@ -197,7 +210,7 @@ def _scan_batch(
     counts: Int[Array, " 2"],
     side: int,
 ) -> tuple[Float[Array, "side side_by_crops"], Int[Array, "side side_by_crops"]]:
-    """The best sum and pose at each shift of crops whose columns are interleaved, so one window spans them all."""
+    """The best sum and pose at each shift. The crops' columns are interleaved: one window spans them all."""
     shape = (side, side * _BATCH)
 
     def try_pose(pose: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -228,6 +241,41 @@ class CropStore(MapStore):
             scale: thread_map(functools.partial(self._interleaved, scale), range(0, len(self), _BATCH))
             for scale in self.levels[0]
         }
+
+    @classmethod
+    def from_images(
+        cls,
+        images: ImagesLike,
+        size: tuple[int, int] | None,
+        config: Config,
+        max_shift_px: int = 0,
+        scales: Any = 1,
+        angles_deg: Any = 0,
+        flip: bool = False,
+        *,
+        progress: bool = False,
+    ) -> "CropStore":
+        """Check a learner's options, fit its images into one size, and filter them."""
+        space, crops = SearchSpace.of(scales, angles_deg, flip), load_images(images, size=size)
+        rows, cols = crops.shape[1:]
+        if max(rows, cols) > _LARGEST_CROP_PX:
+            raise ValueError(
+                f"images of {rows}×{cols} are past the limit of {_LARGEST_CROP_PX} pixels a side; "
+                "a template works best at about 100 pixels a side, so give a size"
+            )
+        if not all(0.25 <= scale <= min(4, rows, cols) for scale in space.scales or ()):
+            raise ValueError(f"scales of roughly aligned images lie from 0.25 to 4, not {scales}; try align")
+        if not (isinstance(max_shift_px, numbers.Integral) and 0 <= max_shift_px <= max(rows, cols)):
+            raise ValueError(f"max_shift_px must be a whole number from 0 to the images' side, not {max_shift_px!r}")
+        if len(blank := np.flatnonzero(np.ptp(crops, axis=(1, 2)) <= 1e-6 * abs(crops).max(axis=(1, 2)))):
+            raise ValueError(f"image {blank[0]} (counting from 0) is blank, so it has no shape; leave it out")
+        return cls(crops, space, config, max_shift_px=max_shift_px, progress=progress)
+
+    def recoded(self, table: UInt16[np.ndarray, " quanta"]) -> "CropStore":
+        """A copy whose responses are looked up in a table. That must rise, so that MAX1 stays MAX1."""
+        store = copy.copy(self)
+        store.levels, store._batches = jax.tree.map(table.take, (self.levels, self._batches))
+        return store
 
     def _scales_for(self, photo: Grey) -> Sequence[float]:
         # Among equal scores the first scale wins, so the plainest goes first.

@@ -4,27 +4,36 @@ No figure is registered with pyplot, so none piles up. A returned Figure shows i
 """
 
 from abm_jax.plot import scales  # noqa: F401 (registers its pictures)
+from abm_jax.plot.alignment import located
+from abm_jax.plot.classification import auc_curves, roc_curves, weights
 from abm_jax.plot.evaluation import detection_rates, precision_recall
 from abm_jax.plot.figures import detections, figure_of, maps, pairs, sum_max, templates
 from abm_jax.plot.layout import grid, png_bytes, save
 from abm_jax.plot.panels import heat_map, image, overlay, sketch, strokes, template
+from abm_jax.plot.synthesis import reconstructions, scale_templates
 
 __all__ = [
+    "auc_curves",
     "detection_rates",
     "detections",
     "figure_of",
     "grid",
     "heat_map",
     "image",
+    "located",
     "maps",
     "overlay",
     "pairs",
     "png_bytes",
     "precision_recall",
+    "reconstructions",
+    "roc_curves",
     "save",
+    "scale_templates",
     "sketch",
     "strokes",
     "sum_max",
     "template",
     "templates",
+    "weights",
 ]

@@ -1,0 +1,176 @@
+"""Learning from photographs in which the object's position, size, rotation and mirror are unknown."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from abm_jax.core.config import DEFAULT_CONFIG, Config
+from abm_jax.detection.results import Detection
+from abm_jax.detection.space import SCALES_PER_OCTAVE, SearchSpace
+from abm_jax.drawable import Drawable
+from abm_jax.images import Grey, ImagesLike, checked_size, image_list
+from abm_jax.learning.discovery import discover
+from abm_jax.learning.engine import Run, alternate, checked_count, mixture, sketch_matches, sketcher
+from abm_jax.learning.framing import upright_crop
+from abm_jax.learning.layered import LayeredStore
+from abm_jax.learning.scales import layer_settings
+from abm_jax.learning.store import MapStore
+from abm_jax.multiscale import AnyTemplate
+from abm_jax.saving import Savable
+from abm_jax.template import MAX_ELEMENTS
+
+DEFAULT_SIDE_PX = 100
+_LEAST_SHARE = 1 / 3  # of the largest box that fits a photograph: the smallest that is searched
+_GREATEST_SHARE = 1.2
+_BOX_LEEWAY = 1.6  # how much smaller, for its photograph, an object may be than the one in the first box
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Alignment(Drawable, Savable):
+    """A template, and where it lies in each of the photographs from which it was learned.
+
+    Attributes:
+        detections: One for each photograph, in their order. A low score marks one without the object.
+        log_likelihoods: The total score of the distinct photographs, before and after each iteration.
+    """
+
+    template: AnyTemplate
+    detections: tuple[Detection, ...]
+    log_likelihoods: tuple[float, ...]
+
+    @classmethod
+    def of(cls, steps: Run, detections: Sequence[Detection]) -> "Alignment":
+        """The result of a run of the engine with one template."""
+        trace = tuple(step.log_likelihood for step in steps)
+        return cls(template=steps[-1].templates[0], detections=tuple(detections), log_likelihoods=trace)
+
+    def with_photos(self, photos: ImagesLike) -> list[tuple[Grey, Detection]]:
+        """Each of the photographs that were aligned, with its detection."""
+        loaded = image_list(photos)
+        if len(loaded) != len(self.detections):
+            raise ValueError(
+                f"give the {len(self.detections)} photographs that were aligned, not {len(loaded)}"
+            )
+        return list(zip(loaded, self.detections, strict=True))
+
+    def crops(self, photos: ImagesLike, *, zoom: float = 1.0) -> Float[np.ndarray, "photos rows cols"]:
+        """The object cut from each photograph with its pose undone, at `zoom` times the template's size."""
+        if not 0.1 <= zoom <= 20:
+            raise ValueError(f"zoom must lie from 0.1 to 20, not {zoom}")
+        rows, cols = (max(round(side * zoom), 1) for side in self.template.size)
+        return np.stack(
+            [
+                upright_crop(
+                    photo, np.array(at.center), at.pose._replace(scale=at.scale / zoom), (rows, cols)
+                )
+                for photo, at in self.with_photos(photos)
+            ]
+        )
+
+    def __repr__(self) -> str:
+        score = np.median([found.score for found in self.detections])
+        return f"Alignment({self.template}, {len(self.detections)} photographs, median score {score:.0f})"
+
+
+def distinct(photos: Sequence[Grey]) -> tuple[list[int], list[int]]:
+    """The first of each set of identical photographs, and for each photograph its place among those."""
+    places: dict[tuple, int] = {}
+    owners = [places.setdefault((photo.shape, hash(photo.tobytes())), len(places)) for photo in photos]
+    return np.unique(owners, return_index=True)[1].tolist(), owners
+
+
+def _checked_box(box: Any, photo: Grey) -> Float[np.ndarray, "2 2"]:
+    corners = np.asarray(box, float)
+    if corners.size == 4 and np.isfinite(corners).all():
+        start, stop = corners = corners.reshape(2, 2)
+        if (stop >= start + 1).all() and (abs(start + stop - photo.shape) < photo.shape).all():
+            return corners
+    raise ValueError(
+        "first_box must be (top, left, bottom, right) in the first photograph, which is "
+        f"{photo.shape[0]}×{photo.shape[1]}, not {box!r}"
+    )
+
+
+def _usual_scales(largest: float, least_share: float, unit: float) -> list[float]:
+    first, last = SCALES_PER_OCTAVE * np.log2(largest / unit * np.array([least_share, _GREATEST_SHARE]))
+    return [unit * 2 ** (step / SCALES_PER_OCTAVE) for step in range(int(np.ceil(first)), int(last // 1) + 1)]
+
+
+def align(
+    photos: ImagesLike,
+    *,
+    size: tuple[int, int] | None = None,
+    n_elements: int = 50,
+    first_box: Any = None,
+    scales: Any = None,
+    angles_deg: Any = 0,
+    flip: bool = False,
+    gabor_scales: Sequence[float] | None = None,
+    n_starts: int = 48,
+    n_iterations: int = 6,
+    config: Config = DEFAULT_CONFIG,
+    seed: int = 0,
+    progress: bool = False,
+) -> Alignment:
+    """Learn the template of the object that photographs have in common, and find it in each.
+
+    Args:
+        photos: A folder, glob or list of photographs of any sizes. Identical ones count once.
+        size: The template's box. By default 100×100, or that area in the shape of `first_box`.
+        n_elements: How many strokes.
+        first_box: (top, left, bottom, right) of the object in the first photograph. Without it, random
+            boxes compete.
+        scales: Sizes of the object relative to the template. By default six steps an octave, from a box
+            that fills a photograph down to a third of that.
+        angles_deg: Turns to try, anticlockwise.
+        flip: Whether to try the mirror image too.
+        gabor_scales: For a multi-scale template, as in `learn_multiscale`. The layers' scores add.
+        n_starts: The random boxes. Small objects in clutter need more.
+        n_iterations: The most times that the template is learned again from all photographs.
+        config: The filters and the elements' freedom.
+        seed: Fixes the random boxes.
+        progress: Whether long work shows a bar on the terminal.
+    """
+    n_elements = checked_count(n_elements, "n_elements", most=MAX_ELEMENTS)
+    n_starts = checked_count(n_starts, "n_starts")
+    n_iterations = checked_count(n_iterations, "n_iterations", least=0)
+    layers = layer_settings([config.scale] if gabor_scales is None else gabor_scales, n_elements, config)
+    layers.sort(key=lambda layer: layer[0].scale)
+    generator, space = np.random.default_rng(seed), SearchSpace.of(scales, angles_deg, flip)
+    photos = image_list(photos)
+    if blank := [index for index, photo in enumerate(photos) if photo.min() == photo.max()]:
+        raise ValueError(
+            f"photograph {blank[0]} (counting from 0) is blank, so it has no object; leave it out"
+        )
+    firsts, owners = distinct(photos)
+    photos = [photos[index] for index in firsts]
+    if first_box is None and len(photos) < 2:
+        raise ValueError("one photograph cannot show what the object is; give more, or a first_box")
+
+    box = None if first_box is None else _checked_box(first_box, photos[0])
+    extent = np.ones(2) if box is None else box[1] - box[0]
+    if size is None:
+        size = tuple(np.ceil(DEFAULT_SIDE_PX * extent / np.sqrt(extent.prod())).astype(int))
+    size = checked_size(size)
+    largest = [space.largest_scale(photo.shape, size) for photo in photos]
+    unit = 1.0 if box is None else float(np.max(extent / size))
+    least_share = _LEAST_SHARE if box is None else min(_LEAST_SHARE, unit / largest[0] / _BOX_LEEWAY)
+    usual = None if space.scales else [_usual_scales(scale, least_share, unit) for scale in largest]
+    stores = [MapStore(photos, size, space, own, scales=usual, progress=progress) for own, _ in layers]
+    store, sketch = stores[0], sketcher(n_elements)
+
+    if box is None:
+        first = discover(store, n_elements, n_starts, generator, progress=progress)
+    else:
+        given = store.at(0, box.mean(axis=0) - 0.5, unit)
+        (first,) = sketch_matches(store, given, sketcher(n_elements, rigid=True))
+    if gabor_scales is not None:
+        matches, store = store.best([first]), LayeredStore(stores, [sketcher(count) for _, count in layers])
+        sketch = store.sketch
+        (first,) = sketch_matches(store, matches, sketch)
+    steps = alternate(store, [first], mixture(), sketch, n_iterations=n_iterations)
+    found = store.detections(steps[-1].matches, steps[-1].templates)
+    return Alignment.of(steps, [found[owner] for owner in owners])

@@ -1,0 +1,151 @@
+"""Codebooks: several small templates, learned together, that between them sketch whole photographs."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+
+from abm_jax.core.config import DEFAULT_CONFIG, Config
+from abm_jax.detection.results import Detections
+from abm_jax.detection.space import SearchSpace
+from abm_jax.detection.suppression import suppress
+from abm_jax.drawable import Drawable
+from abm_jax.images import ImageLike, ImagesLike, checked_size, image_list, load_image
+from abm_jax.learning.engine import Run, alternate, checked_count, several_starts, sketch_matches, sketcher
+from abm_jax.learning.matches import Matches
+from abm_jax.learning.store import MapStore
+from abm_jax.parallel import thread_map
+from abm_jax.saving import Savable
+from abm_jax.template import MAX_ELEMENTS, Template
+
+_MOST_TEACHERS = 32  # a template is learned from an even spread of this many of its matches
+_CANDIDATES = 8  # random patches for each template, of which the one with the strongest edges starts it
+
+
+def _encode(store: MapStore, templates: Sequence[Template], spacing: float) -> Matches:
+    """In each image, take the best match of any template, block its surroundings, and repeat down to 0."""
+    placements = [store.prepare(template) for template in templates]
+
+    def encode_one(image: int) -> Matches:
+        peaks = Matches.joined([store.peaks(image, each, index) for index, each in enumerate(placements)])
+        peaks = peaks.select(peaks.scores > 0)
+        centers, reach = peaks.centers(store.size), spacing / 2 * np.outer(peaks.scales, store.size)
+        kept = suppress(peaks.scores, np.hstack([centers - reach, centers + reach]), 0.0, None)
+        return peaks.select(np.array(kept, int))
+
+    return Matches.joined(thread_map(encode_one, range(len(store))))
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Codebook(Drawable, Savable):
+    """Templates that recur in a set of photographs, the one that explains most first.
+
+    Attributes:
+        counts: How often each is used in those photographs.
+        log_likelihoods: The total score of their codes, before and after each iteration.
+        space, spacing: The poses in which the templates are matched, and how close two matches may lie.
+    """
+
+    templates: tuple[Template, ...]
+    counts: Int[np.ndarray, " templates"]
+    log_likelihoods: tuple[float, ...]
+    space: SearchSpace
+    spacing: float
+
+    def encode(self, photo: ImageLike) -> Detections:
+        """The matches that sketch a photograph, best first. Each one's `template` is one of `templates`."""
+        photo, first = load_image(photo), self.templates[0]
+        store = MapStore([photo], first.size, self.space, first.config)
+        found = store.detections(_encode(store, self.templates, self.spacing), self.templates)
+        return Detections(tuple(sorted(found, key=lambda match: -match.score)), photo, 0.0)
+
+    def __repr__(self) -> str:
+        return f"Codebook({len(self.templates)} of {self.templates[0]}, {self.counts.sum()} matches)"
+
+
+def _patches(store: MapStore, count: int, generator: np.random.Generator) -> Matches:
+    """A random patch with strong edges for each template."""
+
+    def anywhere(template: int) -> Matches:
+        image = generator.integers(len(store))
+        scale = generator.choice(list(store.levels[image]))
+        center = generator.uniform(0.1, 0.9, 2) * store.pyramids[image].shape
+        return store.at(image, center, scale, templates=template)
+
+    def strongest(template: int) -> Matches:
+        patches = Matches.joined([anywhere(template) for _ in range(_CANDIDATES)])
+        return patches.select((store.cut(patches).sum1 ** 2).sum(axis=(1, 2, 3)).argmax())
+
+    return Matches.joined([strongest(template) for template in range(count)])
+
+
+def learn_codebook(
+    photos: ImagesLike,
+    *,
+    n_templates: int = 10,
+    size: tuple[int, int] = (60, 60),
+    n_elements: int = 12,
+    scales: Any = 1,
+    angles_deg: Any = tuple(22.5 * step for step in range(-7, 9)),
+    flip: bool = False,
+    spacing: float = 0.4,
+    n_iterations: int = 10,
+    n_starts: int = 3,
+    config: Config = DEFAULT_CONFIG,
+    seed: int = 0,
+    progress: bool = False,
+) -> Codebook:
+    """Learn the small shapes that recur in whole photographs. Templates that end unused are dropped.
+
+    Args:
+        photos: A folder, glob or list of photographs of any sizes; one alone works too.
+        n_templates, size, n_elements: How many templates, their box, and the strokes of each.
+        scales, angles_deg, flip: The poses of the templates; by default 16 turns around the circle.
+        spacing: The least distance between two matches, as a share of the box's side.
+        n_iterations: The most times that the photographs are encoded and the templates learned again.
+        n_starts: Runs from different random patches; the one with the greatest total score is kept.
+        config, seed, progress: As for `align`.
+    """
+    n_templates, n_starts = (
+        checked_count(n_templates, "n_templates", most=1000),
+        checked_count(n_starts, "n_starts"),
+    )
+    n_elements = checked_count(n_elements, "n_elements", most=MAX_ELEMENTS)
+    n_iterations = checked_count(n_iterations, "n_iterations", least=0)
+    if not 0.1 <= spacing <= 2:
+        raise ValueError(f"spacing must lie from 0.1 to 2, not {spacing}")
+    space = SearchSpace.of(scales, angles_deg, flip)
+    photos = [photo for photo in image_list(photos) if photo.min() < photo.max()]
+    if not photos:
+        raise ValueError("the photographs are blank: they have no edges to sketch")
+    store = MapStore(photos, checked_size(size), space, config, progress=progress)
+
+    def assign(store: MapStore, templates: Sequence[Template], steps: Run) -> tuple[Matches, float]:
+        code = _encode(store, templates, spacing)
+        return code, float(code.scores.sum())
+
+    def sketch(store: MapStore, matches: Matches, room: int) -> Template:
+        order = np.argsort(-matches.scores, kind="stable")
+        spread = np.linspace(0, len(order) - 1, min(len(order), _MOST_TEACHERS)).astype(int)
+        return sketcher(n_elements)(store, matches.select(order[spread]), _MOST_TEACHERS)
+
+    def run(generator: np.random.Generator) -> Run:
+        first = sketch_matches(store, _patches(store, n_templates, generator), sketch)
+        return alternate(store, first, assign, sketch, n_iterations=n_iterations)
+
+    steps = several_starts(run, n_starts, seed, progress=progress)[0]
+    templates, code, _ = steps[-1]
+    counts = np.bincount(code.templates, minlength=n_templates)
+    order = np.argsort(-np.bincount(code.templates, code.scores, n_templates), kind="stable")
+    used = order[counts[order] > 0]
+    if not len(used):
+        raise ValueError("no template matches these photographs better than background does")
+    return Codebook(
+        templates=tuple(templates[index] for index in used),
+        counts=counts[used],
+        log_likelihoods=tuple(step.log_likelihood for step in steps),
+        space=space,
+        spacing=spacing,
+    )

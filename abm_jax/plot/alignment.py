@@ -1,0 +1,114 @@
+"""The pictures of alignments, close-ups, moving templates, codebooks and tunings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.patches import Rectangle
+
+from abm_jax.detection.results import Detection
+from abm_jax.images import ImagesLike, image_list
+from abm_jax.learning.alignment import Alignment
+from abm_jax.learning.close_ups import CloseUps
+from abm_jax.learning.codebook import Codebook
+from abm_jax.learning.motion import MovingTemplate
+from abm_jax.learning.tuning import Tuning
+from abm_jax.multiscale import MultiScaleTemplate
+from abm_jax.plot import panels
+from abm_jax.plot.figures import figure_of, templates
+from abm_jax.plot.layout import Figure, grid
+from abm_jax.template import Template
+
+
+def _spread(order: np.ndarray, count: int) -> list[int]:
+    return order[np.linspace(0, len(order) - 1, min(count, len(order))).round().astype(int)].tolist()
+
+
+def _by_score(found: Sequence[Detection], count: int) -> list[int]:
+    return _spread(np.argsort([-each.score for each in found], kind="stable"), count)
+
+
+def _layers(result: Alignment | MovingTemplate) -> tuple[Template, ...]:
+    return result.template.layers if isinstance(result.template, MultiScaleTemplate) else (result.template,)
+
+
+def located(
+    photos: ImagesLike,
+    result: Alignment | MovingTemplate,
+    *,
+    max_images: int = 11,
+    n_cols: int = 4,
+    show_photos: bool = True,
+) -> Figure:
+    """The template, then its sketch on each photograph by falling score, or on each frame in order.
+
+    Of more than `max_images`, an even spread is shown.
+    """
+    photos, found, layers = image_list(photos), result.detections, _layers(result)
+    if len(photos) != len(found):
+        raise ValueError(f"give the {len(found)} images from which this was learned, not {len(photos)}")
+    moving = isinstance(result, MovingTemplate)
+    shown = _spread(np.arange(len(found)), max_images) if moving else _by_score(found, max_images)
+    figure, axes = grid(len(layers) + len(shown), n_cols=n_cols, panel_inches=(1.9, 2.3))
+    for ax, layer in zip(axes, layers, strict=False):
+        panels.template(layer, ax=ax, title="template")
+    for ax, index in zip(axes[len(layers) :], shown, strict=True):
+        title = f"{'frame' if moving else 'photograph'} {index}"
+        panels.overlay(photos[index], found[index], ax=ax, title=title, show_photo=show_photos)
+    return figure
+
+
+@figure_of.register
+def _(result: Alignment) -> Figure:
+    layers, shown = _layers(result), _by_score(result.detections, 5)
+    figure, axes = grid(len(layers) + len(shown), panel_inches=(1.8, 1.6))
+    for ax, layer in zip(axes, layers, strict=False):
+        panels.template(layer, ax=ax, title="template", color=panels.INK_COLORS[0])
+    for ax, index in zip(axes[len(layers) :], shown, strict=True):
+        found = result.detections[index]
+        panels.sketch(found, ax=ax, title=f"{index}: score {found.score:.0f}")
+    return figure
+
+
+@figure_of.register
+def _(result: CloseUps) -> Figure:
+    figure, (whole, *axes) = grid(1 + len(result.parts), n_cols=5, panel_inches=(2.0, 1.9))
+    panels.template(_layers(result.whole)[0], ax=whole, title="whole")
+    for index, (ax, part, box) in enumerate(zip(axes, result.parts, result.boxes - 0.5, strict=True)):
+        color = panels.INK_COLORS[index % len(panels.INK_COLORS)]
+        whole.add_artist(
+            Rectangle((box[1], box[0]), box[3] - box[1], box[2] - box[0], fill=False, color=color)
+        )
+        panels.template(_layers(part)[0], ax=ax, title=f"part {index}", color=color)
+    return figure
+
+
+@figure_of.register
+def _(result: MovingTemplate) -> Figure:
+    figure, (left, right) = grid(2, panel_inches=(2.8, 3.6))
+    rows, cols = result.velocity
+    panels.template(result.template, ax=left, title=f"({rows:.2f}, {cols:.2f}) pixels a frame")
+    axis = int(np.ptp(result.velocities[:, 1]) >= np.ptp(result.velocities[:, 0]))
+    right.plot(result.velocities[:, axis], result.scores, ".", color=panels.INK_COLORS[1])
+    right.axvline(result.velocity[axis], color=panels.INK_COLORS[0], linewidth=0.8)
+    right.set(xlabel=f"{['downward', 'rightward'][axis]} speed (pixels a frame)", ylabel="mean score")
+    return figure
+
+
+@figure_of.register
+def _(result: Codebook) -> Figure:
+    return templates(result.templates, titles=[f"{count} matches" for count in result.counts], n_cols=5)
+
+
+@figure_of.register
+def _(result: Tuning) -> Figure:
+    figure, (first, *axes) = grid(1 + len(result.sizes), n_cols=4, panel_inches=(2.4, 2.5))
+    chosen = result.template
+    panels.template(chosen, ax=first, title=f"{len(chosen)} elements, shift ±{chosen.config.max_shift}")
+    for ax, size, table in zip(axes, result.sizes, result.separations, strict=True):
+        ax.plot(result.counts, table.T, ".-", label=[f"shift ±{shift}" for shift in result.max_shifts])
+        ax.set_title(f"{size[0]}×{size[1]}", fontsize=9)
+        ax.set_xlabel("elements")
+        ax.sharey(axes[0])
+    axes[0].set_ylabel("held-out separation d′")
+    axes[0].legend(fontsize=8)
+    return figure
