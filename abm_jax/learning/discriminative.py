@@ -25,7 +25,7 @@ def adjust_to_responses(
     for name, values in [("positives", positives), ("negatives", negatives)]:
         if values.shape[1:] != (len(template),) or not len(values):
             raise ValueError(
-                f"the responses of the {name} must have the shape (images, {len(template)}), not {values.shape}"
+                f"the {name} must have the shape (images, {len(template)}), not {values.shape}"
             )
     features = np.concatenate([positives, negatives], dtype=float)
     centre = features.mean(axis=0)
