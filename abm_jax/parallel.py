@@ -1,11 +1,15 @@
 """Threads and host buffers. XLA gives a small program one core, so we run several programs at once."""
 
+import collections
+import math
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -15,6 +19,9 @@ Result = TypeVar("Result")
 _ALIGNMENT = 64
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 N_THREADS = min(_CORES, 8)  # beyond that they queue for the interpreter
+
+_SCRATCH_BYTES = 130 * 2**20  # only the pages that get used take up memory
+_spare_scratch: collections.deque[np.ndarray] = collections.deque(maxlen=4)
 
 _worker = threading.local()
 _pool = ThreadPoolExecutor(N_THREADS, "abm_jax", initializer=lambda: setattr(_worker, "inside", True))
@@ -28,11 +35,43 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     return list(_pool.map(function, items))
 
 
+def one_core_jit(function: Callable, **options: Any) -> Callable:
+    """`jax.jit` for a program of many small steps. It cannot be called inside another `jit`.
+
+    XLA would hand each step to its own threads, which costs more than it gains, and fights with ours.
+    """
+    return jax.jit(
+        function, compiler_options={"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}, **options
+    )
+
+
+def _aligned_view(raw: np.ndarray, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    return raw[-raw.ctypes.data % _ALIGNMENT :][: _n_bytes(shape, dtype)].view(dtype).reshape(shape)
+
+
+def _n_bytes(shape: tuple[int, ...], dtype: DTypeLike) -> int:
+    return math.prod(shape) * np.dtype(dtype).itemsize
+
+
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
     """Zeros that JAX on a CPU reads in place. An array aligned otherwise is copied at every call."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + _ALIGNMENT, np.uint8)
-    return raw[-raw.ctypes.data % _ALIGNMENT :][:n_bytes].view(dtype).reshape(shape)
+    return _aligned_view(np.zeros(_n_bytes(shape, dtype) + _ALIGNMENT, np.uint8), shape, dtype)
+
+
+def scratch(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
+    """An aligned array of leftovers, for short use. Its memory is lent again once nothing refers to it.
+
+    Fresh memory costs a page fault for every page, which would be a tenth of a search.
+    """
+    if _n_bytes(shape, dtype) + _ALIGNMENT > _SCRATCH_BYTES:
+        return aligned_zeros(shape, dtype)
+    try:
+        raw = _spare_scratch.pop()
+    except IndexError:
+        raw = np.empty(_SCRATCH_BYTES, np.uint8)
+    loan = np.frombuffer(raw.data, np.uint8)
+    weakref.finalize(loan, _spare_scratch.append, raw)
+    return _aligned_view(loan, shape, dtype)
 
 
 def round_up(count: int, step: int) -> int:

@@ -1,5 +1,6 @@
 """Gabor elements, and the array types that the core passes around."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +23,15 @@ class Elements(NamedTuple):
 def namespace(*values: Any) -> Any:
     """`jax.numpy` if any value is a JAX array, and otherwise NumPy."""
     return jax.numpy if any(isinstance(value, jax.Array) for value in jax.tree.leaves(values)) else np
+
+
+def stored(compute: Callable[[], Array]) -> Array:
+    """Compute an array once, into memory.
+
+    XLA on a CPU fuses cheap operations into each of their uses, even across `optimization_barrier`,
+    and so repeats them for every shifted read. It fuses nothing across a branch.
+    """
+    return lax.cond(lax.optimization_barrier(True), compute, lambda: jax.numpy.zeros_like(compute()))
 
 
 def window(array: Array, start: tuple[Any, ...], shape: tuple[int, ...]) -> Array:

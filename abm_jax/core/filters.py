@@ -1,6 +1,7 @@
 """SUM1: Gabor energy, normalised locally and saturated."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Complex, Float
 
 from abm_jax.core.config import Config
-from abm_jax.core.elements import AnyArray, namespace
+from abm_jax.core.elements import AnyArray, namespace, stored
 
 # Far above the round-off in the energy of a standardised image, and far below any visible edge.
 _LEAST_ENERGY = 1e-9
@@ -50,42 +51,45 @@ def fast_fft_length(least: int) -> int:
     return length
 
 
-def _bank_spectrum(config: Config, shape: tuple[int, int]) -> Complex[AnyArray, "orientations rows cols"]:
-    bank = (gabor_bank(config) / np.prod(shape)).astype(np.complex64)
+def _bank_spectrum(config: Config, shape: tuple[int, int]) -> Float[AnyArray, "orientations rows cols"]:
+    """The filters' spectra, which are real because each filter is centred and conjugate-symmetric."""
     # A small spectrum is best a constant of the program; a large one would bloat it.
-    return (np if np.prod(shape) <= _LARGEST_CONSTANT_PX else jnp).fft.fft2(bank, shape)
+    xp = np if np.prod(shape) <= _LARGEST_CONSTANT_PX else jnp
+    bank = (gabor_bank(config) / np.prod(shape)).astype(np.complex64)
+    padded = xp.pad(bank, [(0, 0), *((0, side - bank.shape[-1]) for side in shape)])
+    return xp.fft.fft2(xp.roll(padded, -config.filter_radius, axis=(1, 2))).real
 
 
 def valid_energy(
     padded: Float[Array, "padded_rows padded_cols"], config: Config
 ) -> Float[Array, "orientations rows cols"]:
     """Gabor energy wherever a whole filter fits: `filter_radius` less on every side."""
-    rows, cols = (side - 2 * config.filter_radius for side in padded.shape)
+    valid = tuple(slice(config.filter_radius, side - config.filter_radius) for side in padded.shape)
     shape = (fast_fft_length(padded.shape[0]), fast_fft_length(padded.shape[1]))
-    spectrum = jnp.fft.fft2(padded, shape).conj()
+    spectrum = jnp.fft.fft2(padded, shape)
 
-    def one_orientation(filter_spectrum: Array) -> Array:
-        # Conjugates turn the inverse transform into a forward one, which saves its scaling pass.
-        response = lax.fft(lax.optimization_barrier(spectrum * filter_spectrum), lax.FftType.FFT, shape)
-        response = response[:rows, :cols]
+    def one_orientation(gain: Array) -> Array:
+        # The conjugate turns the inverse transform into a forward one, which saves its scaling pass.
+        product = lax.complex(spectrum.real * gain, -spectrum.imag * gain)
+        response = lax.fft(product, lax.FftType.FFT, shape)[valid]
         return response.real**2 + response.imag**2
 
     return lax.map(one_orientation, _bank_spectrum(config, shape))
 
 
 def _running_sum(values: Array, length: int, axis: int) -> Array:
-    """Sums of `length` neighbours, by doubling: unlike a cumulative sum, it keeps float32's precision."""
-    count = values.shape[axis] - length + 1
-    parts, offset = [], 0
-    for bit in range(length.bit_length()):
-        span = 1 << bit
-        if length & span:
-            parts.append(lax.slice_in_dim(values, offset, offset + count, axis=axis))
-            offset += span
-        if 2 * span <= length:
-            early, late = (lax.slice_in_dim(values, *ends, axis=axis) for ends in ((0, -span), (span, None)))
-            values = lax.optimization_barrier(early + late)
-    return lax.optimization_barrier(sum(parts[1:], parts[0]))
+    """Sums of `length` neighbours, as sums of short runs: unlike a cumulative sum, they keep their precision."""
+
+    def add(array: Array, starts: range, count: int) -> Array:
+        return functools.reduce(
+            jnp.add, (lax.slice_in_dim(array, start, start + count, axis=axis) for start in starts)
+        )
+
+    run, count = math.isqrt(length), values.shape[axis] - length + 1
+    whole = length - length % run
+    runs = stored(lambda: add(values, range(run), values.shape[axis] - run + 1))
+    rest = add(values, range(whole, length), count) if whole < length else 0
+    return stored(lambda: add(runs, range(0, whole, run), count) + rest)
 
 
 def valid_local_mean(
@@ -106,7 +110,7 @@ def inverse_normaliser(
 ) -> Float[Array, "rows cols"]:
     """One over the local mean energy, floored at a share of the image's `greatest`."""
     floor = jnp.maximum(config.floor * greatest, _LEAST_ENERGY)
-    return lax.optimization_barrier(1 / jnp.maximum(local_mean, floor))
+    return stored(lambda: 1 / jnp.maximum(local_mean, floor))
 
 
 def saturate(response: Float[Array, "*shape"], saturation: Float[ArrayLike, ""]) -> Float[Array, "*shape"]:
@@ -128,7 +132,7 @@ def normalised_energy(
 ) -> Float[Array, "orientations rows cols"]:
     """Gabor energy over its local mean: the response r, before saturation."""
     energy = gabor_energy(image, config)
-    mean = lax.optimization_barrier(orientation_mean(energy))
+    mean = stored(lambda: orientation_mean(energy))
     local_mean = valid_local_mean(jnp.pad(mean, config.window_radius, mode="reflect"), config)
     return energy * inverse_normaliser(local_mean, local_mean.max(), config)
 

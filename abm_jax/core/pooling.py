@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from abm_jax.core.config import Config
-from abm_jax.core.elements import AnyArray, Elements, namespace, window
+from abm_jax.core.elements import AnyArray, Elements, namespace, stored, window
 from abm_jax.core.filters import orientation_angles
 
 
@@ -42,14 +42,25 @@ def greatest(arrays: Iterable[Array]) -> Array:
 
 
 def pool_plane(plane: Callable[[Array], Array], orientation: Int[Array, ""], config: Config) -> Array:
-    """MAX1 at one orientation, `max_shift` smaller on every side than the SUM1 planes that `plane` gives."""
+    """MAX1 at one orientation, from the (..., rows, cols) SUM1 planes that `plane` gives.
+
+    The rows come end to end, which makes each shift one long, fast loop; `unflatten` parts them.
+    """
     turns = range(-config.max_turn, config.max_turn + 1)
     count, shift = config.n_orientations, config.max_shift
-    # The barrier stops XLA from taking this maximum again for every shift.
-    turned = lax.optimization_barrier(greatest(plane((orientation + turn) % count) for turn in turns))
-    shape = (turned.shape[-2] - 2 * shift, turned.shape[-1] - 2 * shift)
-    starts = jnp.asarray(_shifts(config) + shift)[orientation]
-    return greatest(window(turned, (row, col), shape) for row, col in starts)
+    turned = stored(lambda: greatest(plane((orientation + turn) % count) for turn in turns))
+    *leading, rows, cols = turned.shape
+    starts = jnp.asarray((_shifts(config) + shift) @ (cols, 1))[orientation]
+    length = (rows - 2 * shift) * cols - 2 * shift
+    line = turned.reshape(*leading, -1)
+    return greatest(window(line, (start,), (length,)) for start in starts)
+
+
+def unflatten(line: Array, cols: int, config: Config) -> Array:
+    """Results of `pool_plane` on planes `cols` wide, as maps that are `max_shift` smaller on every side."""
+    spare = 2 * config.max_shift
+    line = jnp.pad(line, [(0, 0)] * (line.ndim - 1) + [(0, spare)])
+    return line.reshape(*line.shape[:-1], -1, cols)[..., : cols - spare]
 
 
 def valid_max1(padded: Array, config: Config) -> Array:
@@ -58,7 +69,8 @@ def valid_max1(padded: Array, config: Config) -> Array:
     def plane(orientation: Array) -> Array:
         return window(padded, (orientation, 0, 0), (1, *padded.shape[1:]))[0]
 
-    return lax.map(lambda orientation: pool_plane(plane, orientation, config), jnp.arange(len(padded)))
+    lines = lax.map(lambda orientation: pool_plane(plane, orientation, config), jnp.arange(len(padded)))
+    return unflatten(lines, padded.shape[2], config)
 
 
 def pad_for_moves(

@@ -16,7 +16,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 from abm_jax.core.config import Config
 from abm_jax.core.elements import AnyArray, Elements, paste, window
 from abm_jax.core.inhibition import WORD_BITS, inhibition
-from abm_jax.core.pooling import pad_for_moves, perturbations, pool_plane, read
+from abm_jax.core.pooling import pad_for_moves, perturbations, pool_plane, read, unflatten
 
 PaddedMaps = Float[AnyArray, "images orientations padded_rows padded_cols"]
 ImageWeights = Float[AnyArray, " images"]
@@ -54,8 +54,8 @@ def _weighted_sum(weights: ImageWeights, values: Array) -> Array:
     return jnp.tensordot(weights, values, axes=1, precision=lax.Precision.HIGHEST)
 
 
-def _is_standing(word: Array, orientation: Array) -> Array:
-    return word & (jnp.uint32(1) << (orientation % WORD_BITS).astype(jnp.uint32)) != 0
+def _word_and_bit(orientations: AnyArray) -> tuple[AnyArray, Array]:
+    return orientations // WORD_BITS, jnp.uint32(1) << (orientations % WORD_BITS).astype(jnp.uint32)
 
 
 @jax.jit
@@ -64,6 +64,7 @@ def pool_images(
 ) -> Float[Array, "orientations rows cols"]:
     """The weighted sum of the images' MAX1 maps, without storing those."""
     count, n_orientations, *shape = padded.shape
+    spare = 2 * config.max_shift
 
     def one_orientation(orientation: Array) -> Array:
         def add_image(image: Array, total: Array) -> Array:
@@ -72,10 +73,10 @@ def pool_images(
 
             return total + jnp.asarray(weights)[image] * pool_plane(plane, orientation, config)
 
-        nothing = jnp.zeros([side - 2 * config.max_shift for side in shape], padded.dtype)
+        nothing = jnp.zeros((shape[0] - spare) * shape[1] - spare, padded.dtype)
         return lax.fori_loop(0, count, add_image, nothing)
 
-    return lax.map(one_orientation, jnp.arange(n_orientations))
+    return unflatten(lax.map(one_orientation, jnp.arange(n_orientations)), shape[1], config)
 
 
 def start(
@@ -95,9 +96,9 @@ def _responses(padded: PaddedMaps, state: PursuitState, versions: Elements, conf
     """What is left of SUM1 at some elements, as (images, elements)."""
     orientations, rows, cols = versions
     shift, radius = config.max_shift, inhibition(config).radius
-    words = state.standing[:, orientations // WORD_BITS, rows + radius, cols + radius]
-    responses = jnp.asarray(padded)[:, orientations, rows + shift, cols + shift]
-    return jnp.where(_is_standing(words, jnp.asarray(orientations)), responses, 0)
+    words, bits = _word_and_bit(orientations)
+    is_standing = state.standing[:, words, rows + radius, cols + radius] & bits != 0
+    return jnp.where(is_standing, jnp.asarray(padded)[:, orientations, rows + shift, cols + shift], 0)
 
 
 def _select(padded: PaddedMaps, weights: ImageWeights, state: PursuitState, config: Config) -> Elements:
@@ -118,28 +119,35 @@ def _pool_again(
     _, radius, turn_reach = inhibition(config)
     shift, (n_orientations, rows, cols) = config.max_shift, state.pooled.shape
     reach = radius + shift
-    height, width = min(2 * reach + 1, rows), min(-(-(2 * reach + 1) // 8) * 8, cols)  # whole vectors
+    height, width = (
+        min(2 * reach + 1, rows),
+        min(2 * reach + 1 + -(2 * (reach + shift) + 1) % 8, cols),
+    )  # reads whole vectors
     top = jnp.clip(element.rows - reach, 0, rows - height)
     left = jnp.clip(element.cols - reach, 0, cols - width)
     shape = (1, height + 2 * shift, width + 2 * shift)
     n_planes = min(2 * (turn_reach + config.max_turn) + 1, n_orientations)
 
+    standing = window(state.standing, (top + radius - shift, left + radius - shift), shape[1:])
+
     def plane(orientation: Array) -> Array:
-        start = (orientation // WORD_BITS, top + radius - shift, left + radius - shift)
-        is_standing = _is_standing(window(state.standing, start, shape), orientation)
+        word, bit = _word_and_bit(orientation)
+        is_standing = window(standing, (word, 0, 0), shape) & bit != 0
         return jnp.where(is_standing, window(jnp.asarray(padded), (orientation, top, left), shape), 0)[:, 0]
 
-    def update(index: Array, maps: tuple[Array, Array]) -> tuple[Array, Array]:
-        pooled, row_best = maps
-        orientation = (element.orientations - n_planes // 2 + index) % n_orientations
-        patch = _weighted_sum(weights, pool_plane(plane, orientation, config))
-        patch = jnp.where(window(state.allowed, (top, left), patch.shape), patch, 0)
-        pooled = paste(pooled, patch[None], (orientation, top, left))
-        lines = window(pooled, (orientation, top, 0), (1, height, cols))
-        return pooled, paste(row_best, lines.max(axis=2), (orientation, top))
+    first = element.orientations - n_planes // 2
 
-    pooled, row_best = lax.fori_loop(0, n_planes, update, (state.pooled, state.row_best))
-    return state._replace(pooled=pooled, row_best=row_best)
+    def update(index: Array, pooled: Array) -> Array:
+        orientation = (first + index) % n_orientations
+        patch = unflatten(_weighted_sum(weights, pool_plane(plane, orientation, config)), shape[2], config)
+        patch = jnp.where(window(state.allowed, (top, left), patch.shape), patch, 0)
+        return paste(pooled, patch[None], (orientation, top, left))
+
+    pooled = lax.fori_loop(0, n_planes, update, state.pooled)
+    changed = (first + jnp.arange(n_planes)) % n_orientations
+    lines = jax.vmap(lambda orientation: window(pooled, (orientation, top, 0), (1, height, cols))[0])(changed)
+    row_best = window(state.row_best, (top,), (height,)).at[changed].set(lines.max(axis=2))
+    return state._replace(pooled=pooled, row_best=paste(state.row_best, row_best, (top,)))
 
 
 def step(

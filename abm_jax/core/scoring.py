@@ -9,33 +9,38 @@ from jaxtyping import Array, ArrayLike, Float, Int, Real
 
 from abm_jax.core.elements import AnyArray, Elements, window
 
-# Planes added in one pass over the sum. More would only spill registers.
-GROUP = 10
+GROUP = 10  # elements added in one pass over the sum; more would only spill registers
+
+
+def flat_index(elements: Elements, rows: int, cols: int) -> Int[AnyArray, "*elements"]:
+    """Where elements lie in maps of (planes, rows, cols) once those are flattened."""
+    return (elements.orientations * rows + elements.rows) * cols + elements.cols
 
 
 def shifted_sum(
-    maps: Real[Array, "planes map_rows map_cols"],
-    starts: Elements,
+    line: Real[Array, " pixels"],
+    starts: Int[Array, " elements"],
     weights: Float[Array, " elements"],
-    shape: tuple[int, int],
+    length: int,
     n_elements: Int[ArrayLike, ""] | None = None,
-) -> Float[Array, "rows cols"]:
-    """Σ weight × the window of `shape` that has the element's plane and top-left corner.
+) -> Float[Array, " length"]:
+    """Σ weight × `line[start : start + length]`. On flattened maps, every shift is such a slice.
 
     A traced `n_elements` skips the padding at the end, whose weights must be 0.
     """
     spare = -len(weights) % GROUP
-    table = jnp.pad(jnp.stack(starts, axis=-1), [(0, spare), (0, 0)]).reshape(-1, GROUP, 3)
-    grouped_weights = jnp.pad(weights, (0, spare)).reshape(-1, GROUP)
+    grouped_starts, grouped_weights = (
+        jnp.pad(values, (0, spare)).reshape(-1, GROUP) for values in (starts, weights)
+    )
 
     def add_group(group: Array, total: Array) -> Array:
-        corners, factors = lax.optimization_barrier((table[group], grouped_weights[group]))
-        for corner, factor in zip(corners, factors, strict=True):
-            total += factor * window(maps, tuple(corner), (1, *shape))[0].astype(total.dtype)
+        terms = (window(table, (group, 0), (1, GROUP))[0] for table in (grouped_starts, grouped_weights))
+        for start, weight in zip(*terms, strict=True):
+            total += weight * window(line, (start,), (length,)).astype(total.dtype)
         return total
 
-    n_groups = len(table) if n_elements is None else (n_elements + GROUP - 1) // GROUP
-    return lax.fori_loop(0, n_groups, add_group, jnp.zeros(shape, weights.dtype))
+    n_groups = len(grouped_starts) if n_elements is None else (n_elements + GROUP - 1) // GROUP
+    return lax.fori_loop(0, n_groups, add_group, jnp.zeros(length, weights.dtype))
 
 
 @functools.partial(jax.jit, static_argnames="reach")
@@ -47,6 +52,9 @@ def sum2(
     reach: int,
 ) -> Float[Array, "rows cols"]:
     """The log-likelihood ratio at each point, of elements at `offsets` of at most `reach` pixels from it."""
-    padded = jnp.pad(max1, [(0, 0), (reach, reach), (reach, reach)])
-    starts = Elements(offsets.orientations, offsets.rows + reach, offsets.cols + reach)
-    return shifted_sum(padded, starts, jnp.asarray(weights), (max1.shape[1], max1.shape[2])) - log_z.sum()
+    _, rows, cols = max1.shape
+    # One row's left margin is the right margin of the row before.
+    padded = jnp.pad(max1, [(0, 0), (reach, reach + 2), (reach, 0)])
+    starts = flat_index(offsets, *padded.shape[1:]) + reach * (padded.shape[2] + 1)
+    sums = shifted_sum(padded.ravel(), jnp.asarray(starts), jnp.asarray(weights), rows * padded.shape[2])
+    return sums.reshape(rows, -1)[:, :cols] - log_z.sum()

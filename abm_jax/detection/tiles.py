@@ -7,17 +7,15 @@ import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float, UInt16
 
 from abm_jax.core import filters
 from abm_jax.core.config import Config
+from abm_jax.core.elements import AnyArray
 from abm_jax.core.pooling import valid_max1
 from abm_jax.images import Grey
-from abm_jax.parallel import thread_map
+from abm_jax.parallel import one_core_jit, scratch, thread_map
 
 # A larger image is filtered twice, for its normaliser and for its maps, instead of keeping its energy.
 MAX_KEPT_ENERGY_PX = 7_000_000
@@ -77,42 +75,39 @@ def _mirrored(image: Grey, region: Region) -> Grey:
     return image
 
 
+def quantise(responses: Float[AnyArray, "*shape"], config: Config) -> UInt16[AnyArray, "*shape"]:
+    """Responses in units of saturation / `QUANTA`."""
+    return (responses * (QUANTA / config.saturation) + 0.5).astype(np.int32).astype(np.uint16)
+
+
 def tile_side(config: Config) -> int:
     """The pixels that one tile yields along a side, once its margins are gone."""
     margins = 2 * (config.filter_radius + config.max_shift)
-    return filters.fast_fft_length(max(128, 5 * margins)) - margins
+    return filters.fast_fft_length(max(160, 5 * margins)) - margins
 
 
-@jax.jit
-def _energy(padded: Float[Array, "r c"], config: Config) -> tuple[Array, Array]:
+@one_core_jit
+def _energy(padded: Float[Array, "padded_rows padded_cols"], config: Config) -> tuple[Array, Array]:
     energy = filters.valid_energy(padded, config)
     return energy, filters.orientation_mean(energy)
 
 
-def _inside(bounds: Array, shape: tuple[int, ...]) -> Array:
-    rows, cols = jnp.ogrid[: shape[0], : shape[1]]
-    return (rows >= bounds[0]) & (cols >= bounds[1]) & (rows < bounds[2]) & (cols < bounds[3])
+_local_mean = one_core_jit(filters.valid_local_mean)
 
 
-@jax.jit
-def _greatest_local_mean(mean_energy: Array, bounds: Array, config: Config) -> Array:
-    local_mean = filters.valid_local_mean(mean_energy, config)
-    return jnp.where(_inside(bounds, local_mean.shape), local_mean, 0).max()
+def _saturated(energy: Array, local_mean: Array, greatest: Array, config: Config) -> Array:
+    return filters.saturate(
+        energy * filters.inverse_normaliser(local_mean, greatest, config), config.saturation
+    )
 
 
-@jax.jit
-def _sum1(energy: Array, mean_energy: Array, bounds: Array, greatest: Array, config: Config) -> Array:
-    gain = filters.inverse_normaliser(filters.valid_local_mean(mean_energy, config), greatest, config)
-    gain = lax.optimization_barrier(jnp.where(_inside(bounds, gain.shape), gain, 0))
-    return filters.saturate(energy * gain, config.saturation)
+_sum1 = one_core_jit(_saturated)
 
 
-@jax.jit
-def _max1(energy: Array, mean_energy: Array, bounds: Array, greatest: Array, config: Config) -> Array:
-    sum1 = _sum1(energy, mean_energy, bounds, greatest, config)
+@one_core_jit
+def _max1(energy: Array, local_mean: Array, greatest: Array, config: Config) -> Array:
     # Rounding keeps the order, so it can come first, and the maxima are taken 16 to a vector.
-    quantised = (sum1 * (QUANTA / config.saturation) + 0.5).astype(jnp.int32).astype(jnp.uint16)
-    return valid_max1(lax.optimization_barrier(quantised), config)
+    return valid_max1(quantise(_saturated(energy, local_mean, greatest, config), config), config)
 
 
 class FilteredImage:
@@ -126,39 +121,51 @@ class FilteredImage:
         self.image, self.config = image, config
         self.region = Region(0, 0, *image.shape)
         self._tiles = self.region.split(tile_side(config), tile_side(config))
-        self._mean_energy = np.empty(image.shape, np.float32)
-        self._kept_energy = dict(zip(self._tiles, thread_map(self._first_pass, self._tiles), strict=True))
-        if greatest_energy is None:
-            pieces = self.region.split(2 * tile_side(config), 2 * tile_side(config))
-            greatest_energy = max(thread_map(self._greatest_in, pieces))
-        self.greatest_energy = greatest_energy
+        self._kept_energy: dict[Region, np.ndarray] = {}
+        if image.size <= MAX_KEPT_ENERGY_PX:
+            # Copying into one block is cheaper than the page faults of keeping each tile's own result.
+            side = tile_side(config) + 2 * config.max_shift
+            block = scratch((len(self._tiles), config.n_orientations, side, side))
+            self._kept_energy = dict(zip(self._tiles, block, strict=True))
+        self._local_mean = self._smoothed(self._mean_energy())
+        self.greatest_energy = float(self._local_mean.max()) if greatest_energy is None else greatest_energy
 
     def _filter(self, tile: Region) -> tuple[Array, Array]:
         margin = self.config.filter_radius + self.config.max_shift
         return _energy(_mirrored(self.image, tile.grown(margin)), self.config)
 
-    def _first_pass(self, tile: Region) -> Array | None:
-        energy, mean = self._filter(tile)
-        inner = np.asarray(mean)[tile.index_in(tile.grown(self.config.max_shift))]
-        copy_overlap(inner, tile, self._mean_energy, self.region)
-        return energy if self.image.size <= MAX_KEPT_ENERGY_PX else None
+    def _mean_energy(self) -> Grey:
+        out = np.empty(self.image.shape, np.float32)
 
-    def _surroundings(self, region: Region) -> tuple[Grey, np.ndarray]:
-        """The mean energy that a region's normaliser needs, and where the image lies within the region."""
-        bounds = np.subtract(self.region, region[:2] * 2, dtype=np.int32)
-        return _mirrored(self._mean_energy, region.grown(self.config.window_radius)), bounds
+        def fill(tile: Region) -> None:
+            energy, mean = self._filter(tile)
+            inner = np.asarray(mean)[tile.index_in(tile.grown(self.config.max_shift))]
+            copy_overlap(inner, tile, out, self.region)
+            if self._kept_energy:
+                self._kept_energy[tile][:] = energy
 
-    def _greatest_in(self, region: Region) -> float:
-        return float(_greatest_local_mean(*self._surroundings(region), self.config))
+        thread_map(fill, self._tiles)
+        return out
+
+    def _smoothed(self, mean_energy: Grey) -> Grey:
+        out, radius = np.empty_like(mean_energy), self.config.window_radius
+
+        def fill(piece: Region) -> None:
+            smoothed = _local_mean(_mirrored(mean_energy, piece.grown(radius)), self.config)
+            copy_overlap(np.asarray(smoothed), piece, out, self.region)
+
+        thread_map(fill, self.region.split(*[2 * tile_side(self.config)] * 2))
+        return out
 
     def _assemble(self, program: Callable[..., Array], margin: int, out: np.ndarray, region: Region) -> None:
         wanted = region.clipped_to(self.region)
 
         def fill(tile: Region) -> None:
-            energy = self._kept_energy[tile]
-            energy = self._filter(tile)[0] if energy is None else energy
-            surroundings = self._surroundings(tile.grown(self.config.max_shift))
-            maps = np.asarray(program(energy, *surroundings, np.float32(self.greatest_energy), self.config))
+            energy = self._kept_energy[tile] if self._kept_energy else self._filter(tile)[0]
+            # An infinite normaliser makes the responses outside the image 0.
+            local_mean = np.full(energy.shape[1:], np.inf, np.float32)
+            copy_overlap(self._local_mean, self.region, local_mean, tile.grown(self.config.max_shift))
+            maps = np.asarray(program(energy, local_mean, np.float32(self.greatest_energy), self.config))
             common = tile.clipped_to(wanted)
             out[common.index_in(region)] = maps[common.index_in(tile.grown(margin))]
 
@@ -170,8 +177,12 @@ class FilteredImage:
         self._assemble(_sum1, self.config.max_shift, out, region)
         return out
 
+    def write_max1(self, out: UInt16[np.ndarray, "orientations rows cols"], region: Region) -> None:
+        """Write quantised MAX1 into an array that covers a region, leaving what lies outside the image."""
+        self._assemble(_max1, 0, out, region)
+
     def quantised_max1(self, region: Region) -> UInt16[np.ndarray, "orientations rows cols"]:
         """MAX1 in a region, in units of saturation / `QUANTA`; 0 outside the image."""
         out = np.zeros((self.config.n_orientations, *region.shape), np.uint16)
-        self._assemble(_max1, 0, out, region)
+        self.write_max1(out, region)
         return out

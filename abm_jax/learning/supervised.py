@@ -12,7 +12,7 @@ from abm_jax.core.background import Background, fit_weights
 from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.images import ImagesLike, image_list, load_images
 from abm_jax.learning.background import chance_response, pool_background
-from abm_jax.parallel import N_THREADS, aligned_zeros, round_up, thread_map
+from abm_jax.parallel import N_THREADS, aligned_zeros, one_core_jit, round_up, thread_map
 from abm_jax.progress import progress_bar
 from abm_jax.template import MAX_ELEMENTS, MAX_SIDE_PX, Template
 
@@ -20,6 +20,10 @@ MAX_MAP_BYTES = 16 * 2**30
 AUTO_MARGIN = 1.5  # "auto" keeps elements that respond this many times as much as they would by chance
 _ELEMENT_BUCKET = 256
 _CHUNK = 4  # images pooled in one call; every bucket of images is a multiple of it
+
+_sum1 = one_core_jit(filters.sum1)
+_pool_images = one_core_jit(pursuit.pool_images)
+_pursue = one_core_jit(pursuit.pursue, static_argnames="capacity")
 
 
 class TrainingMaps:
@@ -50,7 +54,7 @@ class TrainingMaps:
         with progress_bar(len(images), "filtering", "image", shown=progress) as bar:
 
             def fill(index: int) -> None:
-                maps.sum1[index] = filters.sum1(images[index], config)
+                maps.sum1[index] = _sum1(images[index], config)
                 bar.update()
 
             thread_map(fill, range(len(images)))
@@ -72,7 +76,7 @@ def pursue_maps(
     chunks = [chunk for chunk in chunks if shares[chunk].any()]
 
     def pool(chunk: slice) -> np.ndarray:
-        return np.asarray(pursuit.pool_images(maps.padded[chunk], shares[chunk], maps.config))
+        return np.asarray(_pool_images(maps.padded[chunk], shares[chunk], maps.config))
 
     pooled = np.zeros((maps.config.n_orientations, *maps.size), np.float32)
     for first in range(0, len(chunks), 8 * N_THREADS):
@@ -81,9 +85,7 @@ def pursue_maps(
     allowed = np.ones(maps.size, bool) if allowed is None else allowed
     limits = np.int32(n_elements), np.float32(least_response)
     capacity = round_up(n_elements, _ELEMENT_BUCKET)
-    picks, found = pursuit.pursue(
-        maps.padded, shares, pooled, allowed, *limits, maps.config, capacity=capacity
-    )
+    picks, found = _pursue(maps.padded, shares, pooled, allowed, *limits, maps.config, capacity=capacity)
     used = (slice(int(found)), slice(count))
     return jax.tree.map(lambda values: np.asarray(values)[used[: values.ndim]], picks)
 
