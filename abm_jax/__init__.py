@@ -18,6 +18,7 @@ from abm_jax.learning.codebook import learn_codebook
 from abm_jax.learning.discriminative import adjust
 from abm_jax.learning.motion import learn_motion
 from abm_jax.learning.scales import learn_multiscale
+from abm_jax.learning.shifts import learn_with_shifts
 from abm_jax.learning.supervised import learn
 from abm_jax.learning.tuning import tune
 from abm_jax.maps import max1, responses, score, sketch, sum1, sum2
@@ -46,6 +47,7 @@ __all__ = [
     "learn_codebook",
     "learn_motion",
     "learn_multiscale",
+    "learn_with_shifts",
     "load",
     "load_image",
     "load_images",

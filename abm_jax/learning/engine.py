@@ -114,7 +114,7 @@ def _settled(before: Matches, after: Matches) -> bool:
 def alternate(
     store: MapStore, templates: Sequence[Template], assign: Assign, sketch: Sketch, *, n_iterations: int
 ) -> Run:
-    """Search with the first templates, then sketch and search again `n_iterations` times, or until nothing moves."""
+    """Search, then sketch and search again `n_iterations` times, or until nothing moves."""
     steps: Run = (Step(tuple(templates), *assign(store, templates, ())),)
     for _ in range(n_iterations):
         templates = sketch_matches(store, steps[-1].matches, sketch, templates)

@@ -1,14 +1,12 @@
 """Images filtered once, whose maps are searched and cut any number of times."""
 
 import copy
-import copy
 import functools
 import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt16
@@ -16,7 +14,7 @@ from jaxtyping import Array, Float, Int, UInt16
 from abm_jax.core.config import Config
 from abm_jax.core.elements import Elements
 from abm_jax.core.poses import Pose, anchor_to_centre, corner_offsets, place
-from abm_jax.core.scoring import shifted_sum
+from abm_jax.core.scoring import flat_index, shifted_sum
 from abm_jax.detection.pyramid import Pyramid, level_region
 from abm_jax.detection.results import Detection
 from abm_jax.detection.scanning import Placements, prepare, scan_maps
@@ -204,22 +202,14 @@ class MapStore:
 
 @functools.partial(one_core_jit, static_argnames="side")
 def _scan_batch(
-    maps: UInt16[Array, "orientations rows cols_by_crops"],
-    starts: Int[Array, "3 poses elements"],
+    batch: UInt16[Array, " pixels_by_crops"],
+    starts: Int[Array, "lines elements"],
     weights: Float[Array, " elements"],
-    counts: Int[Array, " 2"],
+    n_elements: Int[Array, ""],
     side: int,
-) -> tuple[Float[Array, "side side_by_crops"], Int[Array, "side side_by_crops"]]:
-    """The best sum and pose at each shift. The crops' columns are interleaved: one window spans them all."""
-    shape = (side, side * _BATCH)
-
-    def try_pose(pose: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
-        corners = Elements(starts[0, pose], starts[1, pose], starts[2, pose] * _BATCH)
-        sums = shifted_sum(maps, corners, weights, shape, counts[1])
-        return jnp.maximum(sums, so_far[0]), jnp.where(sums > so_far[0], pose, so_far[1])
-
-    nothing = jnp.full(shape, -jnp.inf, jnp.float32), jnp.zeros(shape, jnp.int32)
-    return lax.fori_loop(jnp.int32(0), counts[0], try_pose, nothing)
+) -> Float[Array, "lines side_by_crops"]:
+    """SUM2 along lines of `side` pixels. The crops are interleaved, so one slice spans them all."""
+    return lax.map(lambda line: shifted_sum(batch, line * _BATCH, weights, side * _BATCH, n_elements), starts)
 
 
 class CropStore(MapStore):
@@ -266,7 +256,9 @@ class CropStore(MapStore):
         if not all(0.25 <= scale <= min(4, rows, cols) for scale in space.scales or ()):
             raise ValueError(f"scales of roughly aligned images lie from 0.25 to 4, not {scales}; try align")
         if not (isinstance(max_shift_px, numbers.Integral) and 0 <= max_shift_px <= max(rows, cols)):
-            raise ValueError(f"max_shift_px must be a whole number from 0 to the images' side, not {max_shift_px!r}")
+            raise ValueError(
+                f"max_shift_px must be a whole number from 0 to the images' side, not {max_shift_px!r}"
+            )
         if len(blank := np.flatnonzero(np.ptp(crops, axis=(1, 2)) <= 1e-6 * abs(crops).max(axis=(1, 2)))):
             raise ValueError(f"image {blank[0]} (counting from 0) is blank, so it has no shape; leave it out")
         return cls(crops, space, config, max_shift_px=max_shift_px, progress=progress)
@@ -274,7 +266,12 @@ class CropStore(MapStore):
     def recoded(self, table: UInt16[np.ndarray, " quanta"]) -> "CropStore":
         """A copy whose responses are looked up in a table. That must rise, so that MAX1 stays MAX1."""
         store = copy.copy(self)
-        store.levels, store._batches = jax.tree.map(table.take, (self.levels, self._batches))
+
+        def looked_up(maps: np.ndarray) -> np.ndarray:
+            return table.take(maps, mode="clip", out=aligned_zeros(maps.shape, np.uint16))
+
+        store.levels = jax.tree.map(looked_up, self.levels)
+        store._batches = {scale: list(map(looked_up, batches)) for scale, batches in self._batches.items()}
         return store
 
     def _scales_for(self, photo: Grey) -> Sequence[float]:
@@ -285,38 +282,33 @@ class CropStore(MapStore):
         """Upright boxes in the middle of some crops, with any templates and weights."""
         return self.at(images, (np.array(self.size) - 1) / 2, scale, **fields)
 
-    def _interleaved(self, scale: float, first: int) -> UInt16[np.ndarray, "orientations rows cols_by_crops"]:
+    def _interleaved(self, scale: float, first: int) -> UInt16[np.ndarray, " pixels_by_crops"]:
         _, row, col, _ = self.centred(0, scale).match(0)
         region = _square(row, col, self._reach + self.max_shift_px)
         apart = np.zeros((_BATCH, self.config.n_orientations, *region.shape), np.uint16)
         for maps, levels in zip(apart, self.levels[first : first + _BATCH], strict=False):
             copy_overlap(levels[scale].max1, levels[scale].region, maps, region)
-        together = aligned_zeros((*apart.shape[1:], _BATCH), np.uint16)
-        together[:] = np.moveaxis(apart, 0, -1)
-        return together.reshape(*together.shape[:2], -1)
+        together = aligned_zeros((apart[0].size, _BATCH), np.uint16)
+        together[:] = apart.reshape(_BATCH, -1).T
+        return together.ravel()
 
     def _best_of(self, template: Template) -> Matches:
-        placements, side = self.prepare(template), 2 * self.max_shift_px + 1
-        starts = placements.starts.copy()
-        starts[1:] += self._reach - placements.reach
-        counts = np.array([placements.n_poses, placements.n_elements], np.int32)
-        steps = np.indices((side, side)).reshape(2, -1) - self.max_shift_px
-        nearest_first = np.argsort((steps**2).sum(axis=0), kind="stable")
+        placed, side = self.prepare(template), 2 * self.max_shift_px + 1
+        stride = side + 2 * self._reach
+        corners = flat_index(placed.offsets, stride, stride)[: placed.n_poses] + self._reach * (stride + 1)
+        starts = (corners[:, None] + stride * np.arange(side)[:, None]).reshape(placed.n_poses * side, -1)
+        arguments = starts.astype(np.int32), placed.weights, np.int32(placed.n_elements), side
+        poses, *steps = np.indices((placed.n_poses, side, side)).reshape(3, -1)
+        down, right = np.subtract(steps, self.max_shift_px)
+        plainest_first = np.lexsort([down**2 + right**2, poses])
         crops, found = np.arange(len(self)), []
         for scale, batches in self._batches.items():
-            scanned = [_scan_batch(batch, starts, placements.weights, counts, side) for batch in batches]
-            sums, poses = (
-                np.array(scanned)
-                .reshape(-1, 2, side**2, _BATCH)
-                .transpose(1, 2, 0, 3)
-                .reshape(2, side**2, -1)
+            sums = np.hstack(
+                [np.asarray(_scan_batch(batch, *arguments)).reshape(-1, _BATCH) for batch in batches]
             )
-            best = nearest_first[sums[nearest_first].argmax(axis=0)][crops]
+            best = plainest_first[sums[plainest_first].argmax(axis=0)][crops]
             _, row, col, _ = self.centred(0, scale).match(0)
-            pose, scores = (
-                self._poses(poses[best, crops].astype(int), scale),
-                sums[best, crops] - placements.log_z,
-            )
-            found.append(Matches.of(crops, row + steps[0, best], col + steps[1, best], pose, scores=scores))
+            pose, scores = self._poses(poses[best], scale), sums[best, crops] - placed.log_z
+            found.append(Matches.of(crops, row + down[best], col + right[best], pose, scores=scores))
         level = np.argmax([matches.scores for matches in found], axis=0)
         return Matches.joined(found).select(level * len(self) + crops)

@@ -1,0 +1,100 @@
+"""Local learning: a template for each image and its nearest neighbours, pruned until none overlap."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from abm_jax.core.config import DEFAULT_CONFIG, Config
+from abm_jax.drawable import Drawable
+from abm_jax.images import ImagesLike
+from abm_jax.learning.engine import Run, Step, alternate, checked_count, sketch_matches, sketcher
+from abm_jax.learning.matches import Matches
+from abm_jax.learning.store import CropStore, MapStore
+from abm_jax.saving import Savable
+from abm_jax.template import MAX_ELEMENTS, Template
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LocalTemplates(Drawable, Savable):
+    """The templates that survive local learning, the best first.
+
+    Attributes:
+        neighbours: The images from which each was learned, the closest first. No image occurs twice.
+        scores: Their scores.
+        origins: The image from which each started.
+    """
+
+    templates: tuple[Template, ...]
+    neighbours: Int[np.ndarray, "templates neighbours"]
+    scores: Float[np.ndarray, "templates neighbours"]
+    origins: Int[np.ndarray, " templates"]
+
+    def __repr__(self) -> str:
+        return f"LocalTemplates({len(self.templates)} templates of {self.neighbours.shape[1]} images each)"
+
+
+def grow_neighbourhoods(
+    store: CropStore,
+    origins: Int[np.ndarray, " origins"],
+    n_neighbours: int,
+    n_elements: int,
+    n_iterations: int,
+) -> Step:
+    """Learn from each origin alone, then again and again from the images that its template fits best."""
+
+    def nearest(store: MapStore, templates: Sequence[Template], steps: Run) -> tuple[Matches, float]:
+        matches = store.best(templates)
+        ranks = np.argsort(-matches.scores.reshape(len(templates), -1), kind="stable")[:, :n_neighbours]
+        matches = matches.select((ranks + len(store) * np.arange(len(templates))[:, None]).ravel())
+        return matches, float(matches.scores.sum())
+
+    alone = store.centred(origins, templates=np.arange(len(origins)))
+    first = sketch_matches(store, alone, sketcher(n_elements, rigid=True))
+    return alternate(store, first, nearest, sketcher(n_elements), n_iterations=n_iterations)[-1]
+
+
+def prune(step: Step) -> tuple[list[int], list[int]]:
+    """The templates that share no image with a better survivor, and the others; both from the best down."""
+    neighbours = step.matches.images.reshape(len(step.templates), -1)
+    totals = step.matches.scores.reshape(neighbours.shape).sum(axis=1)
+    kept: list[int] = []
+    dropped: list[int] = []
+    for index in np.argsort(-totals, kind="stable").tolist():
+        (dropped if np.isin(neighbours[index], neighbours[kept]).any() else kept).append(index)
+    return kept, dropped
+
+
+def learn_locally(
+    images: ImagesLike,
+    *,
+    n_neighbours: int = 5,
+    n_elements: int = 40,
+    n_iterations: int = 3,
+    config: Config = DEFAULT_CONFIG,
+    size: tuple[int, int] | None = None,
+    progress: bool = False,
+) -> LocalTemplates:
+    """Find the typical shapes in a mixed set of aligned images, with no number of clusters and no chance.
+
+    Args:
+        images: A folder, glob, list or (n, rows, cols) array.
+        n_neighbours: The images from which each template is learned.
+        n_elements: The strokes of each template.
+        n_iterations: How often each template chooses its neighbours and is learned again.
+        config, size, progress: As for `learn`.
+    """
+    n_elements = checked_count(n_elements, "n_elements", most=MAX_ELEMENTS)
+    n_iterations = checked_count(n_iterations, "n_iterations", least=0)
+    store = CropStore.from_images(images, size, config, progress=progress)
+    n_neighbours = checked_count(n_neighbours, f"n_neighbours, for {len(store)} images,", most=len(store))
+    origins = np.arange(len(store))
+    step = grow_neighbourhoods(store, origins, n_neighbours, n_elements, n_iterations)
+    kept, _ = prune(step)
+    return LocalTemplates(
+        templates=tuple(step.templates[index] for index in kept),
+        neighbours=step.matches.images.reshape(len(origins), -1)[kept],
+        scores=step.matches.scores.reshape(len(origins), -1)[kept],
+        origins=np.array(kept),
+    )

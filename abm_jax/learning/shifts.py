@@ -1,0 +1,49 @@
+"""Learning from roughly aligned crops, in which the object may move, grow, turn and mirror a little."""
+
+from typing import Any
+
+import numpy as np
+
+from abm_jax.core.config import DEFAULT_CONFIG, Config
+from abm_jax.images import ImagesLike
+from abm_jax.learning.alignment import Alignment
+from abm_jax.learning.engine import alternate, checked_count, mixture, sketch_matches, sketcher
+from abm_jax.learning.store import CropStore
+from abm_jax.learning.supervised import checked_n_elements
+
+LOCAL_SCALES = (0.9, 1.0, 1.1)
+LOCAL_ANGLES_DEG = (-11.25, 0.0, 11.25)
+
+
+def learn_with_shifts(
+    images: ImagesLike,
+    *,
+    n_elements: int = 50,
+    max_shift_px: int = 6,
+    scales: Any = LOCAL_SCALES,
+    angles_deg: Any = LOCAL_ANGLES_DEG,
+    flip: bool = False,
+    n_iterations: int = 5,
+    config: Config = DEFAULT_CONFIG,
+    size: tuple[int, int] | None = None,
+    progress: bool = False,
+) -> Alignment:
+    """Learn a template, find each image's best pose near the middle, learn again there, and repeat.
+
+    The result has the `template`, one of its `detections` for each image, in the pixels of the image as
+    fitted into `size`, and the `log_likelihoods` by iteration.
+
+    Args:
+        images, n_elements, config, size, progress: As for `learn`.
+        max_shift_px: How far the whole object may lie from the middle, along rows and columns.
+        scales, angles_deg, flip: The poses that it may take, as for `detect`.
+        n_iterations: The most times that the template is learned again.
+    """
+    sketch = sketcher(checked_n_elements(n_elements))
+    n_iterations = checked_count(n_iterations, "n_iterations", least=0)
+    store = CropStore.from_images(
+        images, size, config, max_shift_px, scales, angles_deg, flip, progress=progress
+    )
+    first = sketch_matches(store, store.centred(np.arange(len(store))), sketch)
+    steps = alternate(store, first, mixture(), sketch, n_iterations=n_iterations)
+    return Alignment.of(steps, store.detections(steps[-1].matches, steps[-1].templates))
