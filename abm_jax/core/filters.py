@@ -78,7 +78,7 @@ def valid_energy(
 
 
 def _running_sum(values: Array, length: int, axis: int) -> Array:
-    """Sums of `length` neighbours, as sums of short runs: unlike a cumulative sum, they keep their precision."""
+    """Sums of `length` neighbours, from short runs: unlike a cumulative sum, they keep their precision."""
 
     def add(array: Array, starts: range, count: int) -> Array:
         return functools.reduce(

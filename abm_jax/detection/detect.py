@@ -17,6 +17,27 @@ from abm_jax.multiscale import AnyTemplate
 from abm_jax.parallel import thread_map
 
 
+def check_options(
+    template: AnyTemplate,
+    max_detections: int | None,
+    threshold: float | None,
+    max_overlap: float = MAX_OVERLAP,
+) -> None:
+    """Refuse what `detect` would refuse for every photograph."""
+    if not isinstance(template, AnyTemplate):
+        raise TypeError(
+            f"detect(photo, template) needs a template from learn or load, not {type(template).__name__}"
+        )
+    if max_detections is not None and not (
+        isinstance(max_detections, numbers.Integral) and max_detections >= 1
+    ):
+        raise ValueError(f"max_detections must be a whole number from 1, or None, not {max_detections!r}")
+    if threshold is not None and np.isnan(threshold):
+        raise ValueError("threshold is NaN; give a score, or None for the template's own")
+    if not 0 <= max_overlap <= 1:
+        raise ValueError(f"max_overlap must lie from 0 to 1, not {max_overlap}")
+
+
 def detect(
     photo: ImageLike,
     template: AnyTemplate,
@@ -46,19 +67,8 @@ def detect(
         max_overlap: The share of the smaller box that two detections may have in common.
         progress: Whether a long search shows a bar on the terminal.
     """
-    if not isinstance(template, AnyTemplate):
-        raise TypeError(
-            f"detect(photo, template) needs a template from learn or load, not {type(template).__name__}"
-        )
-    if max_detections is not None and not (
-        isinstance(max_detections, numbers.Integral) and max_detections >= 1
-    ):
-        raise ValueError(f"max_detections must be a whole number from 1, or None, not {max_detections!r}")
-    if threshold is not None and np.isnan(threshold):
-        raise ValueError("threshold is NaN; give a score, or None for the template's own")
-    if not 0 <= max_overlap <= 1:
-        raise ValueError(f"max_overlap must lie from 0 to 1, not {max_overlap}")
     space = SearchSpace.of(scales, angles_deg, flip, stretches)
+    check_options(template, max_detections, threshold, max_overlap)
     photo = load_image(photo)
     placements = space.placements(photo.shape, template.size)
     if threshold is None:

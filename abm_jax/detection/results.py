@@ -77,7 +77,8 @@ class Detection(Drawable):
     def __repr__(self) -> str:
         return (
             f"Detection(score={self.score:.1f}, center=({self.center[0]:.1f}, {self.center[1]:.1f}), "
-            f"scale={self.scale:.2f}, angle_deg={self.angle_deg:g}, flipped={self.flipped}, stretch={self.stretch:g})"
+            f"scale={self.scale:.2f}, angle_deg={self.angle_deg:g}, flipped={self.flipped}, "
+            f"stretch={self.stretch:g})"
         )
 
 

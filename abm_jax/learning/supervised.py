@@ -38,8 +38,8 @@ class TrainingMaps:
         shape = (capacity, config.n_orientations, size[0] + 2 * shift, size[1] + 2 * shift)
         if max(size) > MAX_SIDE_PX or 4 * np.prod(shape) > MAX_MAP_BYTES:
             raise ValueError(
-                f"{n_images} images of {size[0]}×{size[1]} are past the limit of {MAX_SIDE_PX} pixels a side and "
-                f"{MAX_MAP_BYTES >> 30} GiB of maps; a template works best at about 100 pixels a side, so give a size"
+                f"{n_images} images of {size[0]}×{size[1]} are past the limit of {MAX_SIDE_PX} pixels a side "
+                f"and {MAX_MAP_BYTES >> 30} GiB of maps; give a size, as about 100 pixels a side works best"
             )
         self.config, self.size = config, size
         self.padded = aligned_zeros(shape)
@@ -69,7 +69,7 @@ def pursue_maps(
     least_response: float = 0.0,
     allowed: Bool[np.ndarray, "rows cols"] | None = None,
 ) -> pursuit.Pick:
-    """Run the shared sketch. There are fewer picks than asked for if the responses fall to `least_response`."""
+    """Run the shared sketch. It stops short of `n_elements` if the responses fall to `least_response`."""
     count = len(weights)
     shares = np.pad(weights / weights.sum(), (0, len(maps.padded) - count)).astype(np.float32)
     chunks = [slice(first, first + _CHUNK) for first in range(0, count, _CHUNK)]

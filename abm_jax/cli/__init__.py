@@ -1,0 +1,42 @@
+"""The `abm` command. Each module here adds its sub-commands with `register`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import jax
+
+import abm_jax
+from abm_jax.cache import compilation_cache_environment
+from abm_jax.cli.options import report
+
+_MODULES = ["demo", "learn", "detect", "data", "reproduce"]
+
+
+def _use_compilation_cache() -> None:
+    for variable, value in compilation_cache_environment().items():
+        jax.config.update(variable.lower(), float(value) if variable.endswith("SECS") else value)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 0, 1 if some inputs failed, or 2 if the command could not do its work."""
+    parser = argparse.ArgumentParser(prog="abm", description=abm_jax.__doc__)
+    parser.add_argument("--version", action="version", version=f"abm_jax {abm_jax.__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in _MODULES:
+        importlib.import_module(f"{__name__}.{name}").register(commands)
+    args = parser.parse_args(argv)
+    if argv is None:  # global settings are ours to change only in our own process
+        _use_compilation_cache()
+    try:
+        return args.run(args)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, OSError) as error:
+        report(error)
+        return 2
+    except KeyboardInterrupt:
+        return 130

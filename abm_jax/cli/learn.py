@@ -1,0 +1,66 @@
+"""`abm learn`: a template from roughly aligned images."""
+
+import argparse
+import contextlib
+from pathlib import Path
+
+import numpy as np
+
+import abm_jax as abm
+from abm_jax.cli import options
+from abm_jax.images import checked_size, fit
+
+_GOOD_SIDES_PX = (60, 160)
+_BEST_SIDE_PX = 120
+
+
+def register(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser(
+        "learn",
+        help="learn a template from roughly aligned images",
+        description="Learn a template from images that each show the object at about the same place and size.",
+    )
+    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL.npz")
+    parser.add_argument(
+        "--size",
+        type=options.size,
+        metavar="ROWSxCOLS",
+        help="the template's box (the images' own size, or about 120 pixels a side if that is far off)",
+    )
+    parser.add_argument(
+        "--elements", type=options.elements, default=50, metavar="N", help='strokes, or "auto" (50)'
+    )
+    parser.add_argument("--figure", type=Path, metavar="FILE.png", help="draw the template and its sketches")
+    options.add_config(parser)
+    parser.set_defaults(run=run)
+
+
+def usual_size(paths: list[Path]) -> tuple[int, int]:
+    """The median size of a sample of the images, brought to one at which templates work well."""
+    shapes = []
+    for path in paths[:: max(len(paths) // 15, 1)]:
+        with contextlib.suppress(ValueError, OSError):  # reported when the images are loaded
+            shapes.append(abm.load_image(path).shape)
+    size = np.median(shapes or [(_BEST_SIDE_PX,) * 2], axis=0)
+    side = np.sqrt(size.prod())
+    if not _GOOD_SIDES_PX[0] <= side <= _GOOD_SIDES_PX[1]:
+        size *= _BEST_SIDE_PX / side
+    return max(round(size[0]), 1), max(round(size[1]), 1)
+
+
+def run(args: argparse.Namespace) -> int:
+    config, batch = options.config(args), options.Batch(args.images)
+    batch.check_outputs(args.output, args.figure)
+    size = checked_size(args.size or usual_size(batch.paths))
+    crops = [crop for _, crop in batch.each(lambda path: fit(path, size), "loading")]
+    if not crops:
+        raise ValueError("none of the images could be read")
+    template = abm.learn(crops, n_elements=args.elements, config=config, progress=True)
+    template.save(args.output)
+    print(
+        f"Learned {len(template)} elements in {size[0]}×{size[1]} from {len(crops)} image(s): {args.output}"
+    )
+    if args.figure:
+        abm.plot.save(abm.plot.pairs(crops, template), args.figure)
+    return batch.status

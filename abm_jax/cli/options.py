@@ -1,0 +1,107 @@
+"""Options and file handling that several commands share."""
+
+import argparse
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from abm_jax.core.config import Config
+from abm_jax.images import IMAGE_SUFFIXES, image_paths
+from abm_jax.progress import progress_bar
+
+Result = TypeVar("Result")
+
+_SETTINGS = {
+    "--gabor-scale": ("scale", float, "size of the Gabor filters (0.7, which is 17×17 pixels)"),
+    "--orientations": ("n_orientations", int, "number of orientations (16)"),
+    "--saturation": ("saturation", float, "level at which responses saturate (6)"),
+    "--max-shift": ("max_shift", int, "pixels that an element may shift (3)"),
+    "--max-turn": ("max_turn", int, "orientation steps that an element may turn (1)"),
+}
+
+
+def report(problem: object) -> None:
+    """Tell the user of a problem, in one line."""
+    print(f"abm: {problem}", file=sys.stderr)
+
+
+def size(text: str) -> tuple[int, int]:
+    """ROWSxCOLS, or one number for a square."""
+    if not re.fullmatch(r"\s*\d+\s*([xX×,]\s*\d+\s*)?", text):
+        raise argparse.ArgumentTypeError(f"a size is ROWSxCOLS, such as 120x120, not {text!r}")
+    sides = [int(side) for side in re.findall(r"\d+", text)]
+    return sides[0], sides[-1]
+
+
+def elements(text: str) -> int | str:
+    """A number of elements, or "auto"."""
+    return "auto" if text.lower() == "auto" else int(text)
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `config` reads."""
+    group = parser.add_argument_group("model settings")
+    for flag, (name, kind, description) in _SETTINGS.items():
+        group.add_argument(flag, dest=f"config_{name}", type=kind, metavar="N", help=description)
+
+
+def config(args: argparse.Namespace) -> Config:
+    """The model settings that the command line gives."""
+    given = {name: getattr(args, f"config_{name}") for name, _, _ in _SETTINGS.values()}
+    return Config(**{name: value for name, value in given.items() if value is not None})
+
+
+def add_poses(parser: argparse.ArgumentParser, usual_scales: str) -> argparse._ArgumentGroup:
+    """Add --scales, --angles and --flip, and return their group."""
+    group = parser.add_argument_group("search")
+    group.add_argument("--scales", nargs="+", type=float, metavar="S", help=f"object sizes ({usual_scales})")
+    group.add_argument("--angles", nargs="+", type=float, default=[0], metavar="DEG", help="turns to try (0)")
+    group.add_argument("--flip", action="store_true", help="try the mirror image too")
+    return group
+
+
+class Batch:
+    """The image files of a command. One that fails is reported and sets `status`; the rest go on."""
+
+    def __init__(self, sources: Iterable[str]) -> None:
+        self.status = 0
+        self.paths: list[Path] = []
+        for source in sources:
+            try:
+                self.paths += image_paths(source)
+            except (ValueError, OSError) as error:
+                self._fail(error)
+        if not self.paths:
+            raise ValueError("there are no images to work on")
+
+    def _fail(self, problem: object) -> None:
+        report(problem)
+        self.status = 1
+
+    def each(self, work: Callable[[Path], Result], description: str) -> Iterator[tuple[Path, Result]]:
+        """Yield each path with the result of its work, as soon as that is done."""
+        with progress_bar(len(self.paths), description, "image") as bar:
+            for path in self.paths:
+                try:
+                    result = work(path)
+                except (ValueError, OSError) as error:
+                    bar.clear()
+                    self._fail(error if str(path) in str(error) else f"{path}: {error}")
+                else:
+                    bar.clear()
+                    yield path, result
+                bar.update()
+
+    def check_outputs(self, model: Path, *figures: Path | None) -> None:
+        """Refuse, before any work, outputs that would overwrite an input or each other."""
+        if model.suffix.lower() in IMAGE_SUFFIXES:
+            raise ValueError(
+                f"the model would be written to the image name {model}; give a name ending in .npz"
+            )
+        taken = {path.resolve() for path in self.paths}
+        for path in filter(None, [model, *figures]):
+            if path.expanduser().resolve() in taken:
+                raise ValueError(f"{path} is an input or another output, and would be overwritten")
+            taken.add(path.expanduser().resolve())
