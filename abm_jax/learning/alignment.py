@@ -12,10 +12,11 @@ from abm_jax.detection.results import Detection
 from abm_jax.detection.space import SCALES_PER_OCTAVE, SearchSpace
 from abm_jax.drawable import Drawable
 from abm_jax.images import Grey, ImagesLike, checked_size, image_list
-from abm_jax.learning.discovery import discover
+from abm_jax.learning.discovery import discover, spread
 from abm_jax.learning.engine import Run, alternate, checked_count, mixture, sketch_matches, sketcher
 from abm_jax.learning.framing import upright_crop
 from abm_jax.learning.layered import LayeredStore
+from abm_jax.learning.rough import RoughStore
 from abm_jax.learning.scales import layer_settings
 from abm_jax.learning.store import MapStore
 from abm_jax.multiscale import AnyTemplate
@@ -110,7 +111,7 @@ def align(
     flip: bool = False,
     gabor_scales: Sequence[float] | None = None,
     n_starts: int = 48,
-    n_iterations: int = 6,
+    n_iterations: int = 3,
     config: Config = DEFAULT_CONFIG,
     seed: int = 0,
     progress: bool = False,
@@ -159,18 +160,22 @@ def align(
     unit = 1.0 if box is None else float(np.max(extent / size))
     least_share = _LEAST_SHARE if box is None else min(_LEAST_SHARE, unit / largest[0] / _BOX_LEEWAY)
     usual = None if space.scales else [_usual_scales(scale, least_share, unit) for scale in largest]
-    stores = [MapStore(photos, size, space, own, scales=usual, progress=progress) for own, _ in layers]
-    store, sketch = stores[0], sketcher(n_elements)
+    rough = RoughStore(MapStore(photos, size, space, layers[0][0], scales=usual, progress=progress))
 
     if box is None:
-        first = discover(store, n_elements, n_starts, generator, progress=progress)
+        start = discover(rough, n_elements, n_starts, generator, progress=progress)
     else:
-        given = store.at(0, box.mean(axis=0) - 0.5, unit)
-        (first,) = sketch_matches(store, given, sketcher(n_elements, rigid=True))
+        start = rough.sketch(rough.at(0, box.mean(axis=0) - 0.5, 2 * unit), n_elements)
+    store, matches = rough.refined(spread(rough, start, n_elements))
+    sketch = sketcher(n_elements)
     if gabor_scales is not None:
-        matches, store = store.best([first]), LayeredStore(stores, [sketcher(count) for _, count in layers])
+        near = [list(levels) for levels in store.levels]
+        coarser = [
+            MapStore(photos, size, space, own, scales=near, progress=progress) for own, _ in layers[1:]
+        ]
+        store = LayeredStore([store, *coarser], [sketcher(count) for _, count in layers])
         sketch = store.sketch
-        (first,) = sketch_matches(store, matches, sketch)
+    (first,) = sketch_matches(store, matches, sketch)
     steps = alternate(store, [first], mixture(), sketch, n_iterations=n_iterations)
     found = store.detections(steps[-1].matches, steps[-1].templates)
     return Alignment.of(steps, [found[owner] for owner in owners])

@@ -13,6 +13,7 @@ from abm_jax.detection.space import SearchSpace
 from abm_jax.detection.suppression import suppress
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImageLike, ImagesLike, checked_size, image_list, load_image
+from abm_jax.learning.discovery import strong_box
 from abm_jax.learning.engine import Run, alternate, checked_count, several_starts, sketch_matches, sketcher
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.store import MapStore
@@ -21,7 +22,6 @@ from abm_jax.saving import Savable
 from abm_jax.template import MAX_ELEMENTS, Template
 
 _MOST_TEACHERS = 32  # a template is learned from an even spread of this many of its matches
-_CANDIDATES = 8  # random patches for each template, of which the one with the strongest edges starts it
 
 
 def _encode(store: MapStore, templates: Sequence[Template], spacing: float) -> Matches:
@@ -63,22 +63,6 @@ class Codebook(Drawable, Savable):
 
     def __repr__(self) -> str:
         return f"Codebook({len(self.templates)} of {self.templates[0]}, {self.counts.sum()} matches)"
-
-
-def _patches(store: MapStore, count: int, generator: np.random.Generator) -> Matches:
-    """A random patch with strong edges for each template."""
-
-    def anywhere(template: int) -> Matches:
-        image = generator.integers(len(store))
-        scale = generator.choice(list(store.levels[image]))
-        center = generator.uniform(0.1, 0.9, 2) * store.pyramids[image].shape
-        return store.at(image, center, scale, templates=template)
-
-    def strongest(template: int) -> Matches:
-        patches = Matches.joined([anywhere(template) for _ in range(_CANDIDATES)])
-        return patches.select((store.cut(patches).sum1 ** 2).sum(axis=(1, 2, 3)).argmax())
-
-    return Matches.joined([strongest(template) for template in range(count)])
 
 
 def learn_codebook(
@@ -132,7 +116,9 @@ def learn_codebook(
         return sketcher(n_elements)(store, matches.select(order[spread]), _MOST_TEACHERS)
 
     def run(generator: np.random.Generator) -> Run:
-        first = sketch_matches(store, _patches(store, n_templates, generator), sketch)
+        images = generator.integers(len(store), size=n_templates)
+        patches = Matches.joined([strong_box(store, image, generator) for image in images])
+        first = sketch_matches(store, patches._replace(templates=np.arange(n_templates)), sketch)
         return alternate(store, first, assign, sketch, n_iterations=n_iterations)
 
     steps = several_starts(run, n_starts, seed, progress=progress)[0]

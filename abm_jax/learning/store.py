@@ -4,7 +4,7 @@ import copy
 import functools
 import numbers
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -102,15 +102,17 @@ class MapStore:
                 return levels
 
             self.levels = thread_map(levels_of, range(len(photos)))
+        self.anchors = [self._anchors_on(levels) for levels in self.levels]
 
     def __len__(self) -> int:
         return len(self.pyramids)
 
-    def view(self, images: Iterable[int], *, every: int = 1) -> "MapStore":
+    def view(self, images: Iterable[int], *, every: int = 1) -> Self:
         """A store of some of the photographs, and of one level in `every`. It shares their maps."""
         view, images = copy.copy(self), list(images)
         view.pyramids = [self.pyramids[image] for image in images]
         view.levels = [dict(list(self.levels[image].items())[::-every]) for image in images]
+        view.anchors = [dict(self.anchors[image]) for image in images]
         return view
 
     def _scales_for(self, photo: Grey) -> Sequence[float]:
@@ -130,7 +132,7 @@ class MapStore:
         """A template laid out in the poses of the search, for `peaks`."""
         return prepare(template, self.space.poses)
 
-    def _poses(self, indices: np.ndarray, scale: float) -> Pose:
+    def _poses(self, indices: np.ndarray, scale: float | np.ndarray) -> Pose:
         return Pose(
             scale, *(np.array(values)[indices] for values in list(zip(*self.space.poses, strict=True))[1:])
         )
@@ -143,12 +145,15 @@ class MapStore:
         )
         return Region(int(rows), int(cols), level.bottom - int(rows), level.right - int(cols))
 
+    def _anchors_on(self, levels: dict[float, Level]) -> dict[float, Region]:
+        return {scale: self._anchors(level.region) for scale, level in levels.items()}
+
     def peaks(self, image: int, placements: Placements, template: int = 0) -> Matches:
         """The best placement in every small cell of every level of one image."""
         found = []
         for scale, level in self.levels[image].items():
             scores, rows, cols, poses = scan_maps(
-                level.max1, level.region, self._anchors(level.region), placements
+                level.max1, level.region, self.anchors[image][scale], placements
             )
             found.append(
                 Matches.of(image, rows, cols, self._poses(poses, scale), templates=template, scores=scores)
