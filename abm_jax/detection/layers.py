@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import UInt16
 
-from abm_jax.core.config import Config
 from abm_jax.core.poses import Pose
 from abm_jax.detection.pyramid import Pyramid
 from abm_jax.detection.results import Detection, Strokes
@@ -23,10 +22,10 @@ class StackedLevel(NamedTuple):
 
     layers: list[FilteredImage]
     region: Region
-    config: Config
 
-    def quantised_max1(self, region: Region) -> UInt16[np.ndarray, "planes rows cols"]:
-        return np.concatenate([layer.quantised_max1(region) for layer in self.layers])
+    def write_max1(self, out: UInt16[np.ndarray, "planes rows cols"], region: Region) -> None:
+        for layer, planes in zip(self.layers, np.split(out, len(self.layers)), strict=True):
+            layer.write_max1(planes, region)
 
 
 class StackedPyramid(NamedTuple):
@@ -37,7 +36,7 @@ class StackedPyramid(NamedTuple):
 
     def level(self, scale: float) -> StackedLevel:
         levels = [pyramid.level(scale) for pyramid in self.layers]
-        return StackedLevel(levels, levels[0].region, levels[0].config)
+        return StackedLevel(levels, levels[0].region)
 
 
 def pyramid_for(photo: Grey, template: AnyTemplate) -> Pyramid | StackedPyramid:
@@ -52,9 +51,9 @@ def placements_for(template: AnyTemplate, poses: Sequence[Pose]) -> Placements:
     if isinstance(template, Template):
         return prepare(template, poses)
     placements, counts = prepare(template.flat, poses), [len(layer) for layer in template.layers]
-    first_planes = np.arange(len(counts)) * template.flat.config.n_orientations
-    placements.starts[0, :, : len(template)] += np.repeat(first_planes, counts)
-    return placements
+    first_planes = np.arange(len(counts)) * placements.n_planes
+    placements.offsets.orientations[:, : len(template)] += np.repeat(first_planes, counts)
+    return placements._replace(n_planes=len(counts) * placements.n_planes)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
