@@ -20,24 +20,33 @@ def own_background(maps: Float[np.ndarray, "orientations rows cols"], ceiling: f
 
 
 def score_against(
-    maps: Float[np.ndarray, "orientations rows cols"], background: Background, template: Template
+    maps: Float[np.ndarray, "orientations rows cols"],
+    background: Background,
+    template: Template,
+    *,
+    per_orientation: bool,
 ) -> float:
-    """One image's score, with each element's log Z taken from its orientation's row of the background."""
-    rows = background._replace(probabilities=background.probabilities[template.orientations])
-    log_z = tilt(rows, template.weights)[1]
+    """One image's score, with log Z from the background's row for each element, or from the mean row."""
+    rows = background.probabilities
+    rows = rows[template.orientations] if per_orientation else rows.mean(axis=0)
+    log_z = tilt(background._replace(probabilities=rows), template.weights)[1]
     responses = trace_back(maps, template.elements, template.config)[1]
     return float(log_likelihood_ratio(responses, template.weights, log_z))
 
 
-def adaptive_score(images: ImagesLike, template: Template) -> Float[np.ndarray, " images"]:
+def adaptive_score(
+    images: ImagesLike, template: Template, *, per_orientation: bool = True
+) -> Float[np.ndarray, " images"]:
     """The log-likelihood ratio of each aligned crop against its own texture, not natural images at large.
 
     The weights λ stay, and log Z(λ) follows the crop: a vertical stroke counts for little in a picture
-    of a fence. Give a template from `learn`; this would replace the bias that `adjust` fits.
+    of a fence. Without `per_orientation`, q is pooled over all orientations, which does better in
+    experiment 3. Give a template from `learn`; this would replace the bias that `adjust` fits.
     """
 
     def score(crop: np.ndarray) -> float:
         maps = np.asarray(filters.sum1(crop, template.config))
-        return score_against(maps, own_background(maps, template.config.saturation), template)
+        background = own_background(maps, template.config.saturation)
+        return score_against(maps, background, template, per_orientation=per_orientation)
 
     return np.array(thread_map(score, load_images(images, size=template.size)), np.float32)

@@ -24,9 +24,7 @@ def adjust_to_responses(
         raise ValueError(f"penalty must be above 0, not {penalty}")
     for name, values in [("positives", positives), ("negatives", negatives)]:
         if values.shape[1:] != (len(template),) or not len(values):
-            raise ValueError(
-                f"the {name} must have the shape (images, {len(template)}), not {values.shape}"
-            )
+            raise ValueError(f"the {name} must have the shape (images, {len(template)}), not {values.shape}")
     features = np.concatenate([positives, negatives], dtype=float)
     centre = features.mean(axis=0)
     is_positive = np.arange(len(features)) < len(positives)

@@ -167,8 +167,10 @@ class Variant(Drawable):
     recipe: str
     correlation: bool
 
-    def score(self, maps: ResponseMaps, *, adaptive: bool = False) -> Float[np.ndarray, " images"]:
-        """Each image's log-likelihood ratio or active correlation. `adaptive` is as `abm.adaptive_score`."""
+    def score(
+        self, maps: ResponseMaps, *, adaptive: bool = False, per_orientation: bool = True
+    ) -> Float[np.ndarray, " images"]:
+        """Each image's log-likelihood ratio or active correlation. For the options, see `adaptive_score`."""
         template = self.template
         if (maps.recipe, maps.config, maps.values.shape[2:]) != (self.recipe, template.config, template.size):
             raise ValueError(
@@ -180,8 +182,8 @@ class Variant(Drawable):
                 raise ValueError("active correlation has no background to adapt; use learn, not correlate")
             return np.sqrt(trace_back(maps.values, template.elements, maps.config)[1]) @ template.weights
         if adaptive:
-            images = zip(maps.values, maps.own_backgrounds, strict=True)
-            return np.array([score_against(values, own, template) for values, own in images])
+            score = functools.partial(score_against, template=template, per_orientation=per_orientation)
+            return np.array(list(map(score, maps.values, maps.own_backgrounds)))
         return score_maps(maps.values, template)
 
     def __repr__(self) -> str:

@@ -68,15 +68,21 @@ def test_active_correlation_is_the_projection_on_the_mean(raw):
     np.testing.assert_allclose(maps.correlate(30).score(maps), responses @ model.weights, rtol=0.01)
 
 
-def test_the_adaptive_score_against_brute_force(raw, template):
-    planes = np.asarray(abm.sum1(IMAGES[9]))[template.orientations].reshape(30, -1)
+@pytest.mark.parametrize("apart", [True, False])
+def test_the_adaptive_score_against_brute_force(raw, template, apart):
+    sum1 = np.asarray(abm.sum1(IMAGES[9]))
+    planes = sum1[template.orientations].reshape(30, -1) if apart else sum1.reshape(1, -1)
     log_z = logsumexp(template.weights[:, None] * planes, axis=1) - np.log(planes.shape[1])
     expected = abm.responses(IMAGES[9], template)[0] @ template.weights - log_z.sum()
-    assert abm.adaptive_score(IMAGES[9], template)[0] == pytest.approx(expected, abs=0.05)
+    assert abm.adaptive_score(IMAGES[9], template, per_orientation=apart)[0] == pytest.approx(
+        expected, abs=0.05
+    )
     maps = raw.sigmoid()
     variant = maps[TRAIN].learn(30)
     np.testing.assert_allclose(
-        variant.score(maps, adaptive=True), abm.adaptive_score(IMAGES, variant.template), atol=0.05
+        variant.score(maps, adaptive=True, per_orientation=apart),
+        abm.adaptive_score(IMAGES, variant.template, per_orientation=apart),
+        atol=0.05,
     )
 
 
