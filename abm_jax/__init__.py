@@ -14,8 +14,10 @@ from abm_jax.learning.adaptive import adaptive_score
 from abm_jax.learning.alignment import Alignment, align
 from abm_jax.learning.background import pool_background
 from abm_jax.learning.close_ups import learn_close_ups
+from abm_jax.learning.clustering import Clustering, cluster
 from abm_jax.learning.codebook import learn_codebook
 from abm_jax.learning.discriminative import adjust
+from abm_jax.learning.local import learn_locally
 from abm_jax.learning.motion import learn_motion
 from abm_jax.learning.scales import learn_multiscale
 from abm_jax.learning.shifts import learn_with_shifts
@@ -31,6 +33,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Alignment",
+    "Clustering",
     "Config",
     "Detection",
     "Detections",
@@ -41,10 +44,12 @@ __all__ = [
     "adjust",
     "align",
     "calibrate",
+    "cluster",
     "detect",
     "learn",
     "learn_close_ups",
     "learn_codebook",
+    "learn_locally",
     "learn_motion",
     "learn_multiscale",
     "learn_with_shifts",

@@ -4,8 +4,6 @@ import dataclasses
 import importlib
 import json
 import os
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -100,14 +98,9 @@ def load(path: str | os.PathLike) -> Any:
                 header = json.loads(str(arrays["header"]))
                 if header["version"] > FORMAT_VERSION:
                     raise ValueError(f"it has the newer format version {header['version']}; upgrade abm_jax")
-                return _decode(header["model"], arrays)
-        except (
-            ValueError,
-            KeyError,
-            TypeError,
-            AttributeError,
-            EOFError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
+                model = _decode(header["model"], arrays)
+                if type(model).__name__ not in _KINDS:
+                    raise ValueError("it holds no model")
+                return model
+        except Exception as error:  # damage shows as any of a dozen kinds, from zipfile, zlib and NumPy
             raise ValueError(f"cannot open {path} as an abm_jax model: {error}") from error

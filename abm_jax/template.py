@@ -30,7 +30,7 @@ class Calibration(NamedTuple):
 
     Attributes:
         threshold: The score that gives the chosen rate of false alarms in a search of `placements`.
-        placements: Pixels of all pyramid levels, times poses.
+        placements: The amount searched; see `SearchSpace.placements`.
         tail_scale: The rise in score that makes false alarms e times rarer.
     """
 

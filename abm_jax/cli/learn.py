@@ -18,7 +18,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser(
         "learn",
         help="learn a template from roughly aligned images",
-        description="Learn a template from images that each show the object at about the same place and size.",
+        description="Learn a template from images that show the object at about one place and size.",
     )
     parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL.npz")

@@ -10,7 +10,7 @@ from abm_jax.datasets import download
 from abm_jax.datasets.builtin import BUILT_IN, folder_entries
 from abm_jax.datasets.dataset import Dataset, Entry, ObjectPose, Sample, Source, choose
 from abm_jax.datasets.download import DownloadError, data_folder, fetch_files
-from abm_jax.datasets.generated import SHAPE_CLASSES, clutter, shape_scenes, shapes
+from abm_jax.datasets.generated import SHAPE_CLASSES, clutter, shape_clip, shape_scenes, shapes
 from abm_jax.datasets.pasting import pasted
 from abm_jax.datasets.research import RESEARCH
 from abm_jax.images import LOADING_THREADS
@@ -29,6 +29,7 @@ __all__ = [
     "file_names",
     "load",
     "pasted",
+    "shape_clip",
     "shape_scenes",
     "shapes",
 ]

@@ -90,6 +90,32 @@ def shape_scenes(
     return _generate("shape-scenes", SHAPE_CLASSES, classes, n_per_class, recipe, seed)
 
 
+def shape_clip(
+    label: str = "horse",
+    *,
+    velocity: tuple[float, float] = (0.0, 3.0),
+    n_frames: int = 24,
+    size: tuple[int, int] = (110, 180),
+    frame_px: int = 80,
+    seed: int = 0,
+) -> Dataset:
+    """A shape, deformed anew in each frame, that crosses still clutter at (rows, cols) pixels a frame."""
+    if label not in FIGURES:
+        raise ValueError(f"there is no shape {label!r}; the shapes are {', '.join(SHAPE_CLASSES)}")
+    recipe, rng = Recipe(checked_size(size), frame_px), np.random.default_rng(seed)
+    background, frames = _background(recipe, rng), []
+    for index in range(n_frames):
+        centre = (np.array(size) - 1) / 2 + np.multiply(velocity, index - (n_frames - 1) / 2)
+        pose = ObjectPose(tuple(centre.tolist()), 1.0, 0.0, False)
+        body, detail = _paint(label, pose, recipe, rng)
+        image = background * (1 - body - detail) + 0.25 * body + 0.6 * detail + rng.normal(0, 0.015, size)
+        box = np.hstack([centre - frame_px / 2, centre + frame_px / 2]) + 0.5
+        frames.append(
+            Sample(image.astype(np.float32), box, body + detail > 0.5, (pose,), f"clip/{index}", label)
+        )
+    return Dataset("shape-clip", tuple(frames), CREDIT)
+
+
 def clutter(n: int = 40, *, size: tuple[int, int] = (80, 80), clutter: float = 1.0, seed: int = 0) -> Dataset:
     """The backgrounds of `shapes` and `shape_scenes` with nothing on them: negatives."""
     return _generate("clutter", ["clutter"], None, n, Recipe(size, n_objects=0, clutter=clutter), seed)

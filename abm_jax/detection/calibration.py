@@ -11,48 +11,56 @@ from abm_jax.detection.layers import pyramid_for
 from abm_jax.detection.search import search
 from abm_jax.detection.space import SearchSpace
 from abm_jax.images import Grey, ImagesLike, image_list, resize
-from abm_jax.multiscale import AnyTemplate, SameTemplate
+from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate, SameTemplate
 from abm_jax.parallel import thread_map
 from abm_jax.photographs import background_photographs
 from abm_jax.template import Calibration
 
 DEFAULT_FALSE_ALARMS = 0.1
-_TAIL = 30  # the best background matches, to which the exponential tail is fitted
-_TRUSTED = 5  # from this rank on, a score is read off the matches instead of the fitted tail
+
+# Two figures from ten animal templates on the 80 photographs of `bsds` (see docs/detection.md).
+_TAIL_SHARE = 0.025  # false alarms fall e-fold when the threshold rises by this share of the score's range
+_BUNDLED_BUSYNESS = 2.5  # the bundled photographs give this many times the false alarms of ordinary ones
+
+_TOP = 8  # so many of the best background matches place the tail
+_BUNDLED_SCALES = [1, 1.26, 1.59, 2]
 
 _defaults: weakref.WeakKeyDictionary[AnyTemplate, Calibration] = weakref.WeakKeyDictionary()
 
 
-def _fit(scores: Float[np.ndarray, " matches"], expected: float, placements: float) -> Calibration:
-    """The calibration that `expected` of these background matches would reach."""
-    scores = np.sort(scores)[::-1]
-    tail = scores[: _TAIL + 1]
-    if len(tail) < 3 or tail[0] == tail[-1]:
-        raise ValueError(
-            "the negatives are blank or too few to show how background scores; give more photographs"
-        )
-    tail_scale = float(np.mean(tail[:-1] - tail[-1]))
-    rank = min(max(expected, _TRUSTED), len(scores) - 1)
-    # Halfway between the k-th score and the next, exactly k matches pass.
-    threshold = np.interp(rank, np.arange(len(scores)) + 0.5, scores) + tail_scale * np.log(rank / expected)
-    if expected < rank:  # a fitted tail may promise no more than the negatives bear out
-        threshold = max(threshold, np.nextafter(scores[int(expected)], np.inf) + 0.01)
-    return Calibration(float(threshold), placements, tail_scale)
-
-
-def _calibration(
-    template: AnyTemplate, photos: Sequence[Grey], space: SearchSpace, rate: float
-) -> Calibration:
-    expected = rate * len(photos)
-    limit = max(_TAIL, int(expected)) + 2
+def _background_scores(
+    template: AnyTemplate, photos: Sequence[Grey], space: SearchSpace, limit: int
+) -> Float[np.ndarray, " matches"]:
+    """The scores of up to `limit` matches in each photograph, best first."""
 
     def best_scores(photo: Grey) -> list[float]:
         return [match.score for match in search(pyramid_for(photo, template), template, space, limit=limit)]
 
-    placements = float(np.mean([space.placements(photo.shape, template.size) for photo in photos]))
     small = max(photo.size for photo in photos) < 500_000  # large ones at once would multiply the memory
     scores = thread_map(best_scores, photos) if small else list(map(best_scores, photos))
-    return _fit(np.concatenate(scores), expected, placements)
+    return np.sort(np.concatenate(scores))[::-1]
+
+
+def _calibration(
+    template: AnyTemplate, photos: Sequence[Grey], space: SearchSpace, rate: float, *, verify: bool
+) -> Calibration:
+    expected = rate * len(photos)
+    scores = _background_scores(template, photos, space, limit=max(_TOP, int(expected) + 2))
+    flat = template.flat if isinstance(template, MultiScaleTemplate) else template
+    tail_scale = _TAIL_SHARE * flat.config.saturation * float(abs(flat.weights).sum())
+    if tail_scale > 0 and len(scores) > 1 and scores[0] == scores[-1]:
+        raise ValueError("the negatives are blank; give photographs like those that you will search")
+    if expected >= _TOP / 2 and len(scores) > _TOP:
+        # Halfway between the k-th score and the next, exactly k matches pass.
+        threshold = np.interp(int(expected), np.arange(len(scores)) + 0.5, scores)
+    else:
+        # In an exponential tail, the mean of the best k is the score that about k / e matches reach.
+        top = scores[:_TOP]
+        threshold = top.mean() + tail_scale * np.log(len(top) / np.e / expected)
+    if verify and int(expected) < len(scores):
+        threshold = max(threshold, scores[int(expected)] + 1e-3)
+    placements = np.mean([space.placements(photo.shape, template.size) for photo in photos])
+    return Calibration(float(threshold), float(placements), tail_scale)
 
 
 def calibrate(
@@ -73,7 +81,7 @@ def calibrate(
     if not 0 < false_alarms_per_image < np.inf:
         raise ValueError(f"false_alarms_per_image must be above 0, not {false_alarms_per_image}")
     space = SearchSpace.of(scales, angles_deg, flip, stretches)
-    calibration = _calibration(template, image_list(negatives), space, false_alarms_per_image)
+    calibration = _calibration(template, image_list(negatives), space, false_alarms_per_image, verify=True)
     return template.replace(calibration=calibration)
 
 
@@ -87,6 +95,6 @@ def calibration_of(template: AnyTemplate) -> Calibration:
             photos = tuple(
                 resize(photo, np.ceil(zoom * np.array(photo.shape)).astype(int)) for photo in photos
             )
-        space = SearchSpace.of(scales=[1, 1.26, 1.59, 2])
-        _defaults[template] = _calibration(template, photos, space, DEFAULT_FALSE_ALARMS)
+        space, rate = SearchSpace.of(_BUNDLED_SCALES), _BUNDLED_BUSYNESS * DEFAULT_FALSE_ALARMS
+        _defaults[template] = _calibration(template, photos, space, rate, verify=False)
     return template.calibration or _defaults[template]

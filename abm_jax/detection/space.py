@@ -78,5 +78,9 @@ class SearchSpace:
         return [scale for scale in scales if scale <= min(shape)]
 
     def placements(self, shape: tuple[int, ...], size: tuple[int, int]) -> float:
-        """The amount searched: pixels of all levels, times poses."""
-        return len(self.poses) * sum(shape[0] * shape[1] / scale**2 for scale in self.scales_for(shape, size))
+        """The amount searched: the pixels of all levels, times the root of the number of poses.
+
+        The root is there because poses that are alike raise their false alarms at the same places.
+        """
+        pixels = sum(shape[0] * shape[1] / scale**2 for scale in self.scales_for(shape, size))
+        return pixels * len(self.poses) ** 0.5

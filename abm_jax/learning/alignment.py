@@ -12,18 +12,20 @@ from abm_jax.detection.results import Detection
 from abm_jax.detection.space import SCALES_PER_OCTAVE, SearchSpace
 from abm_jax.drawable import Drawable
 from abm_jax.images import Grey, ImagesLike, checked_size, image_list
-from abm_jax.learning.discovery import discover, spread
+from abm_jax.learning.discovery import discover, reframed, spread
 from abm_jax.learning.engine import Run, alternate, checked_count, mixture, sketch_matches, sketcher
-from abm_jax.learning.framing import upright_crop
+from abm_jax.learning.framing import held, upright_crop
 from abm_jax.learning.layered import LayeredStore
+from abm_jax.learning.matches import Matches
 from abm_jax.learning.rough import RoughStore
 from abm_jax.learning.scales import layer_settings
 from abm_jax.learning.store import MapStore
 from abm_jax.multiscale import AnyTemplate
 from abm_jax.saving import Savable
-from abm_jax.template import MAX_ELEMENTS
+from abm_jax.template import MAX_ELEMENTS, Template
 
 DEFAULT_SIDE_PX = 100
+DEFAULT_STARTS = 64
 _LEAST_SHARE = 1 / 3  # of the largest box that fits a photograph: the smallest that is searched
 _GREATEST_SHARE = 1.2
 _BOX_LEEWAY = 1.6  # how much smaller, for its photograph, an object may be than the one in the first box
@@ -100,6 +102,15 @@ def _usual_scales(largest: float, least_share: float, unit: float) -> list[float
     return [unit * 2 ** (step / SCALES_PER_OCTAVE) for step in range(int(np.ceil(first)), int(last // 1) + 1)]
 
 
+def _from_box(rough: RoughStore, given: Matches, n_elements: int) -> Matches:
+    """A match in every photograph, of the box that is given in the first."""
+    matches = spread(rough, rough.sketch(given, n_elements), n_elements)
+    strayed = abs(matches.centers(rough.size)[0] - given.centers(rough.size)) / given.scales / rough.size
+    if strayed.max() < 0.25:  # otherwise the first photograph's match is another object
+        matches = held(rough, matches, given)
+    return Matches.joined([given, matches.select(slice(1, None))])
+
+
 def align(
     photos: ImagesLike,
     *,
@@ -110,7 +121,7 @@ def align(
     angles_deg: Any = 0,
     flip: bool = False,
     gabor_scales: Sequence[float] | None = None,
-    n_starts: int = 48,
+    n_starts: int = DEFAULT_STARTS,
     n_iterations: int = 3,
     config: Config = DEFAULT_CONFIG,
     seed: int = 0,
@@ -164,9 +175,10 @@ def align(
 
     if box is None:
         start = discover(rough, n_elements, n_starts, generator, progress=progress)
+        matches = reframed(rough, spread(rough, start, n_elements), n_elements)
     else:
-        start = rough.sketch(rough.at(0, box.mean(axis=0) - 0.5, 2 * unit), n_elements)
-    store, matches = rough.refined(spread(rough, start, n_elements))
+        matches = _from_box(rough, rough.at(0, box.mean(axis=0) - 0.5, 2 * unit), n_elements)
+    store, matches = rough.refined(matches)
     sketch = sketcher(n_elements)
     if gabor_scales is not None:
         near = [list(levels) for levels in store.levels]
@@ -175,7 +187,11 @@ def align(
         ]
         store = LayeredStore([store, *coarser], [sketcher(count) for _, count in layers])
         sketch = store.sketch
-    (first,) = sketch_matches(store, matches, sketch)
-    steps = alternate(store, [first], mixture(), sketch, n_iterations=n_iterations)
+
+    def sketch_in_place(store: MapStore, found: Matches, room: int) -> Template:
+        return sketch(store, held(store, found, matches), room)
+
+    first = sketch_matches(store, matches, sketch)
+    steps = alternate(store, first, mixture(), sketch_in_place, n_iterations=n_iterations)
     found = store.detections(steps[-1].matches, steps[-1].templates)
     return Alignment.of(steps, [found[owner] for owner in owners])

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from abm_jax.core.poses import Pose, pose_matrix
+from abm_jax.core.poses import Pose
 from abm_jax.learning.engine import Run, alternate
-from abm_jax.learning.framing import composed
+from abm_jax.learning.framing import moved
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.rough import RoughStore
 from abm_jax.learning.store import MapStore
@@ -74,33 +74,20 @@ def _improve(
     )
 
 
-def _moved(store: MapStore, matches: Matches, offset: np.ndarray, change: Pose) -> Matches:
-    """The matches of a box that lies at `offset` from the centre of theirs, in the pose `change`."""
-
-    def one(index: int, center: np.ndarray) -> Matches:
-        image, pose = matches.images[index], matches.match(index).pose
-        scale, angle, flipped, _ = composed(pose, change)
-        scale = next((known for known in store.levels[image] if np.isclose(known, scale)), scale)
-        moved = store.at(image, center + pose_matrix(pose) @ offset, scale)
-        return moved._replace(angles_deg=np.array([angle]), flipped=np.array([flipped]))
-
-    return Matches.joined([one(*match) for match in enumerate(matches.centers(store.size))])
-
-
-def _reframed(store: RoughStore, matches: Matches, n_elements: int) -> Template:
-    """The template of a box that is moved to hold the matches' object whole, upright as most of them are."""
+def reframed(store: RoughStore, matches: Matches, n_elements: int) -> Matches:
+    """The matches of a box that is moved to hold their object whole, upright as most of them are."""
     turns = np.deg2rad(np.where(matches.flipped, 1, -1) * matches.angles_deg)
     step = 180 / store.config.n_orientations
     turn = step * round(np.angle(np.exp(1j * turns).sum(), deg=True) / step)
-    matches = _moved(store, matches, np.zeros(2), Pose(1.0, turn, bool(matches.flipped.mean() > 0.5)))
-    wide = store.sketch(_moved(store, matches, np.zeros(2), Pose(_WIDER)), n_elements)
+    matches = moved(store, matches, np.zeros(2), Pose(1.0, turn, bool(matches.flipped.mean() > 0.5)))
+    wide = store.sketch(moved(store, matches, np.zeros(2), Pose(_WIDER)), n_elements)
     # The last elements show what chance alone collects.
     strengths = (wide.mean_responses - wide.mean_responses.min()) ** 2 + 1e-9
     points = np.column_stack([wide.rows, wide.cols]) - (np.array(store.size) - 1) / 2
     low, high = _WIDER * np.quantile(points, [0.03, 0.97], axis=0, weights=strengths, method="inverted_cdf")
     zoom = np.clip(np.max((high - low) / store.size) / _FILL, 2 ** (-1 / 3), 2 ** (1 / 3))
     zoom = 2 ** (round(6 * np.log2(zoom)) / 6)
-    return store.sketch(_moved(store, matches, (low + high) / 2, Pose(zoom)), n_elements)
+    return moved(store, matches, (low + high) / 2, Pose(zoom))
 
 
 def discover(
@@ -112,26 +99,27 @@ def discover(
     progress: bool = False,
 ) -> Template:
     """The first template for an alignment: the winner among `n_starts` single boxes."""
-    order = generator.permutation(len(store))
-    panel, sparse = store.view(order[:_PANEL]), store.view(order[:_PANEL], every=2)
-    boxes = [strong_box(store, order[::2][start % len(order[::2])], generator) for start in range(n_starts)]
+    panel = store.view(generator.permutation(len(store))[:_PANEL])
+    sparse = panel.view(range(len(panel)), every=2)
+    boxes = [strong_box(panel, image, generator) for image in np.resize(range(0, len(panel), 2), n_starts)]
 
-    def race(where: RoughStore, templates: Sequence[Template], n_iterations: int) -> list[Matches]:
-        def run(template: Template) -> Run:
+    def race(where: RoughStore, starts: Sequence[Matches], n_iterations: int) -> list[Matches]:
+        def run(start: Matches) -> Run:
             bar.update()
+            template = panel.sketch(start, n_elements)
             return _improve(where, template, n_elements, n_iterations, share=0.5, in_turns=True)[-2:]
 
-        with progress_bar(len(templates), "trying boxes", "box", shown=progress) as bar:
-            runs = thread_map(run, templates)
+        with progress_bar(len(starts), "trying boxes", "box", shown=progress) as bar:
+            runs = thread_map(run, starts)
         runs.sort(key=lambda steps: -sum(step.log_likelihood for step in steps))
         return [
             Matches.joined([step.matches for step in steps]) for steps in runs[: len(runs) // _SURVIVING + 1]
         ]
 
-    leaders = race(sparse, thread_map(lambda box: store.sketch(box, n_elements), boxes), 1)
-    leaders = race(sparse, thread_map(lambda found: sparse.sketch(found, n_elements), leaders), 3)
-    leaders = race(panel, thread_map(lambda found: _reframed(panel, found, n_elements), leaders), 3)
-    return _reframed(panel, leaders[0], n_elements)
+    leaders = race(sparse, race(sparse, boxes, 1), 3)
+    # A box that holds a part of the object may do better on the whole of it.
+    leaders += thread_map(lambda found: reframed(panel, found, n_elements), leaders)
+    return panel.sketch(race(panel, leaders, 3)[0], n_elements)
 
 
 def spread(store: RoughStore, template: Template, n_elements: int) -> Matches:

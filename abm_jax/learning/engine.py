@@ -87,18 +87,31 @@ def responsibilities(
     return np.exp(joint - evidence), float(evidence.sum())
 
 
-def mixture(*, hard: bool = False, equal_shares: bool = False) -> Assign:
+def _fill_empty(weights: Float[np.ndarray, "templates images"], fits: Float[np.ndarray, " images"]) -> None:
+    """Give each template that wins no image the worst-fitted one that another can spare."""
+    for empty in np.setdiff1d(np.arange(len(weights)), weights.argmax(axis=0)):
+        labels = weights.argmax(axis=0)
+        spare = np.flatnonzero(np.bincount(labels)[labels] > 1)
+        if len(spare):
+            weights[:, spare[fits[spare].argmin()]] = np.arange(len(weights)) == empty
+
+
+def mixture(*, hard: bool = False, equal_shares: bool = False, members: Any = slice(None)) -> Assign:
     """The E-step of a mixture: each image holds one of the templates, at that template's best placement.
 
-    With one template, this is alignment. The matches reshape to (templates, images).
+    With one template, this is alignment. The matches reshape to (templates, images). Images that are not
+    among the indices `members` are searched, but get no weight.
     """
 
     def assign(store: MapStore, templates: Sequence[Template], steps: Run) -> tuple[Matches, float]:
-        matches, shape = store.best(templates), (len(templates), len(store))
-        shares = np.full(len(templates), 1 / len(templates))
+        matches, weights = store.best(templates), np.zeros((len(templates), len(store)))
+        shares = np.ones(len(templates))
         if steps and not equal_shares:
-            shares = steps[-1].matches.weights.reshape(shape).mean(axis=1)
-        weights, likelihood = responsibilities(matches.scores.reshape(shape), shares, hard=hard)
+            shares = steps[-1].matches.weights.reshape(weights.shape).sum(axis=1)
+        scores = matches.scores.reshape(weights.shape)[:, members]
+        posterior, likelihood = responsibilities(scores, shares / shares.sum(), hard=hard)
+        _fill_empty(posterior, scores.max(axis=0))
+        weights[:, members] = posterior
         return matches._replace(weights=weights.ravel()), likelihood
 
     return assign

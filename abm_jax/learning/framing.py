@@ -1,4 +1,4 @@
-"""Boxes within boxes: cutting a photograph at a detection, and carrying what is found there back."""
+"""Boxes within boxes: moving all matches together, and cutting a photograph at a detection and back."""
 
 import dataclasses
 
@@ -9,12 +9,43 @@ from abm_jax.core.elements import Elements
 from abm_jax.core.poses import Pose, place, pose_matrix
 from abm_jax.detection.results import Detection
 from abm_jax.images import Grey, resize
+from abm_jax.learning.matches import Matches
+from abm_jax.learning.store import MapStore
 
 
 def composed(outer: Pose, inner: Pose) -> Pose:
     """`inner`, then `outer`, which must have no stretch."""
     angle = outer.angle_deg + np.where(outer.flipped, -1, 1) * inner.angle_deg
     return Pose(outer.scale * inner.scale, angle + 0.0, outer.flipped != inner.flipped, inner.stretch)
+
+
+def moved(store: MapStore, matches: Matches, offset: np.ndarray, change: Pose) -> Matches:
+    """The matches of a box that lies at `offset` from the centre of theirs, in the pose `change`."""
+
+    def one(index: int, center: np.ndarray) -> Matches:
+        image, pose = matches.images[index], matches.match(index).pose
+        scale, angle, flipped, _ = composed(pose, change)
+        scale = next((known for known in store.levels[image] if np.isclose(known, scale)), scale)
+        upright = store.at(image, center + pose_matrix(pose) @ offset, scale)
+        return upright._replace(angles_deg=np.array([angle]), flipped=np.array([flipped]))
+
+    return Matches.joined([one(*match) for match in enumerate(matches.centers(store.size))])
+
+
+def held(store: MapStore, matches: Matches, reference: Matches) -> Matches:
+    """The matches, one for each image, all moved alike to agree best with those of `reference`.
+
+    Left alone, a box creeps: edges are cleaner at a finer scale, so each search prefers one.
+    """
+    own = matches.select(reference.images)
+    offsets = reference.centers(store.size) - own.centers(store.size)
+    offsets = [
+        np.linalg.solve(pose_matrix(own.match(index).pose), offset) for index, offset in enumerate(offsets)
+    ]
+    turns = np.where(own.flipped, -1, 1) * (reference.angles_deg - own.angles_deg)
+    changes = np.array([reference.scales / own.scales, turns, reference.flipped != own.flipped])
+    zoom, turn, flipped = np.quantile(changes, 0.5, axis=1, method="nearest")
+    return moved(store, matches, np.median(offsets, axis=0), Pose(zoom, turn, bool(flipped)))
 
 
 def _to_photo(points: np.ndarray, center: np.ndarray, pose: Pose, size: tuple[int, int]) -> np.ndarray:

@@ -42,11 +42,12 @@ def grow_neighbourhoods(
     n_elements: int,
     n_iterations: int,
 ) -> Step:
-    """Learn from each origin alone, then again and again from the images that its template fits best."""
+    """Learn from each origin alone, then again and again from the origins that its template fits best."""
 
     def nearest(store: MapStore, templates: Sequence[Template], steps: Run) -> tuple[Matches, float]:
         matches = store.best(templates)
-        ranks = np.argsort(-matches.scores.reshape(len(templates), -1), kind="stable")[:, :n_neighbours]
+        scores = matches.scores.reshape(len(templates), -1)[:, origins]
+        ranks = origins[np.argsort(-scores, kind="stable")[:, :n_neighbours]]
         matches = matches.select((ranks + len(store) * np.arange(len(templates))[:, None]).ravel())
         return matches, float(matches.scores.sum())
 

@@ -19,7 +19,7 @@ _LINE_STEPS = np.array([-4, -3, -2, -1, 1, 2, 3, 4]) * 1.25  # along an edge, in
 _CHANCE = 1 / 3  # the share of the saturation that MAX1 reaches in background
 _LEAST_ROOM = 16  # fewer matches than this share one compiled sketch
 _NEAR_PX = 10
-_NEAR_OCTAVES = 0.35
+_NEAR_LEVELS = 5
 
 
 def _off_line(
@@ -71,7 +71,7 @@ class RoughStore(MapStore):
         return self._roughened(self._fine._filtered(image, scale / 2))
 
     def _side_by_side(self, levels: dict[float, Level]) -> tuple[np.ndarray, np.ndarray]:
-        """The levels in one strip, which takes one scan where each would take its own; and their left edges."""
+        """The levels in one strip, so that one scan serves them all, and their left edges."""
         gap = int(self.overhang * max(self.size))
         lefts = np.cumsum([0, *(level.region.right + gap for level in levels.values())])
         height = max(level.region.bottom for level in levels.values())
@@ -120,7 +120,7 @@ class RoughStore(MapStore):
         """The fine store, searched only near one rough match in each photograph; and those matches in it."""
         near, centers = self._fine.view(matches.images), matches.centers(self.size)
         for image, (center, scale) in enumerate(zip(centers, matches.scales / 2, strict=True)):
-            scales = [own for own in near.levels[image] if abs(np.log2(own / scale)) < _NEAR_OCTAVES]
+            scales = sorted(near.levels[image], key=lambda own: abs(np.log(own / scale)))[:_NEAR_LEVELS]
             near.levels[image] = {own: near.levels[image][own] for own in scales}
             for own in scales:
                 _, row, col, _ = near.at(image, center, own).match(0)

@@ -6,6 +6,7 @@ No figure is registered with pyplot, so none piles up. A returned Figure shows i
 from abm_jax.plot import scales  # noqa: F401 (registers its pictures)
 from abm_jax.plot.alignment import located
 from abm_jax.plot.classification import auc_curves, roc_curves, weights
+from abm_jax.plot.clustering import held_out_likelihood, iterations, likelihood_trace, members
 from abm_jax.plot.evaluation import detection_rates, precision_recall
 from abm_jax.plot.figures import detections, figure_of, maps, pairs, sum_max, templates
 from abm_jax.plot.layout import grid, png_bytes, save
@@ -19,9 +20,13 @@ __all__ = [
     "figure_of",
     "grid",
     "heat_map",
+    "held_out_likelihood",
     "image",
+    "iterations",
+    "likelihood_trace",
     "located",
     "maps",
+    "members",
     "overlay",
     "pairs",
     "png_bytes",

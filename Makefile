@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Compiled programs are kept between test runs.
+CACHED := JAX_COMPILATION_CACHE_DIR=$(abspath $(VENV))/xla JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
+
+.PHONY: demo test lint test-data reproduce bench lab
+
+demo: $(VENV)/.base  ## learn a face, find it, and write out/demo.png
+	$(BIN)/abm demo --out out
+
+test: $(VENV)/.dev  ## offline tests, and every experiment on built-in data
+	$(CACHED) $(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-data: $(VENV)/.dev  ## tests on the research data, which is downloaded unless ABM_DATA holds it
+	$(CACHED) $(BIN)/pytest -m real_data
+
+reproduce: $(VENV)/.dev  ## the experiments on the research data, held against their claims
+	$(CACHED) $(BIN)/abm reproduce --profile paper --jobs 2 --out out/reproduce
+
+bench: $(VENV)/.bench  ## race the SciPy, OpenCV and Numba baseline
+	$(BIN)/python tests/benchmarks/race.py
+
+lab: $(VENV)/.notebooks  ## open the notebooks
+	$(BIN)/jupyter lab notebooks
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,94 @@
+"""`abm align`: a template from photographs in which the object may be anywhere."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import abm_jax as abm
+from abm_jax.cli import options
+from abm_jax.images import Grey
+from abm_jax.learning.alignment import DEFAULT_STARTS
+
+
+def register(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser(
+        "align",
+        help="learn a template from photographs that are not aligned",
+        description="Find the object that photographs share, and save its template for `abm detect`.",
+    )
+    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL.npz")
+    parser.add_argument(
+        "--size",
+        type=options.size,
+        metavar="ROWSxCOLS",
+        help="the template's box (100x100, or like --first-box)",
+    )
+    parser.add_argument("--elements", type=int, default=50, metavar="N", help="strokes (50)")
+    parser.add_argument("--figure", type=Path, metavar="FILE.png", help="draw the template and its matches")
+    parser.add_argument("--json", action="store_true", help="print one line an image, as `abm detect` does")
+    search = options.add_poses(parser, "from a box that fills the photograph down to a third of it")
+    search.add_argument(
+        "--first-box",
+        nargs=4,
+        type=float,
+        metavar=("TOP", "LEFT", "BOTTOM", "RIGHT"),
+        help="the object in the first image; without it, random boxes compete",
+    )
+    search.add_argument(
+        "--starts", type=int, default=DEFAULT_STARTS, metavar="N", help=f"random boxes ({DEFAULT_STARTS})"
+    )
+    search.add_argument("--seed", type=int, default=0, metavar="N", help="fixes the random boxes (0)")
+    options.add_config(parser)
+    parser.set_defaults(run=run)
+
+
+def _photograph(path: Path) -> Grey:
+    photo = abm.load_image(path)
+    if photo.min() == photo.max():
+        raise ValueError("it is blank, and is left out")
+    return photo
+
+
+def read_photographs(batch: options.Batch) -> tuple[tuple[Path, ...], tuple[Grey, ...]]:
+    """The files that can be read and are not blank, and their pictures. The others are reported."""
+    loaded = list(batch.each(_photograph, "loading"))
+    if not loaded:
+        raise ValueError("none of the images could be read")
+    paths, photos = zip(*loaded, strict=True)
+    return paths, photos
+
+
+def run(args: argparse.Namespace) -> int:
+    config, batch = options.config(args), options.Batch(args.images)
+    batch.check_outputs(args.output, args.figure)
+    all_found = batch.status == 0
+    paths, photos = read_photographs(batch)
+    if args.first_box and not (all_found and paths[0] == batch.paths[0]):
+        raise ValueError("with images missing, it is not clear which one --first-box belongs to")
+    result = abm.align(
+        photos,
+        size=args.size,
+        n_elements=args.elements,
+        first_box=args.first_box,
+        scales=args.scales,
+        angles_deg=args.angles,
+        flip=args.flip,
+        n_starts=args.starts,
+        config=config,
+        seed=args.seed,
+        progress=True,
+    )
+    result.template.save(args.output)
+    for path, found in zip(paths, result.detections, strict=True):
+        print(
+            json.dumps({"path": str(path), "detections": [found.to_dict()]})
+            if args.json
+            else f"{path}: {found}"
+        )
+    summary = f"Learned {len(result.template)} elements from {len(photos)} image(s): {args.output}"
+    print(summary, file=sys.stderr if args.json else sys.stdout)
+    if args.figure:
+        abm.plot.save(abm.plot.located(photos, result), args.figure)
+    return batch.status

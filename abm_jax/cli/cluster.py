@@ -1,0 +1,83 @@
+"""`abm cluster`: sort images by shape, with a template for each cluster."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import abm_jax as abm
+from abm_jax.cli import options
+from abm_jax.cli.align import read_photographs
+from abm_jax.learning.clustering import METHODS, STARTS
+
+
+def register(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser(
+        "cluster",
+        help="sort roughly aligned images by shape",
+        description="Learn a mixture of templates without labels, and print each image's cluster.",
+    )
+    add = parser.add_argument
+    add("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
+    add("-o", "--output", required=True, type=Path, metavar="CLUSTERS.npz", help="for abm.load")
+    add(
+        "-k",
+        "--clusters",
+        type=options.elements,
+        default="auto",
+        metavar="N",
+        help="how many, or auto (auto)",
+    )
+    add("--size", type=options.size, metavar="ROWSxCOLS", help="the box; about 100x100 is best (median size)")
+    add("--elements", type=int, default=50, metavar="N", help="strokes of each template (50)")
+    add("--method", choices=METHODS, default="em", help="soft EM, hard EM or active correlation (em)")
+    add("--start", choices=STARTS, default="similarity", help="the first partition (similarity)")
+    add("--starts", type=int, default=5, metavar="N", help="runs, of which the most likely is kept (5)")
+    add("--seed", type=int, default=0, metavar="N", help="fixes the starts (0)")
+    add("--templates", type=Path, metavar="DIR", help="write cluster-0.npz, … for `abm detect`")
+    add("--figure", type=Path, metavar="FILE.png", help="draw each template beside its images")
+    add("--json", action="store_true", help="print one line of JSON an image")
+    search = options.add_poses(parser, "1")
+    search.add_argument("--shift", type=int, default=0, metavar="PX", help="how far an object may move (0)")
+    options.add_config(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    config, batch = options.config(args), options.Batch(args.images)
+    batch.check_outputs(args.output, args.figure)
+    paths, images = read_photographs(batch)
+    result = abm.cluster(
+        images,
+        n_clusters=args.clusters,
+        n_elements=args.elements,
+        method=args.method,
+        start=args.start,
+        max_shift_px=args.shift,
+        scales=args.scales or 1,
+        angles_deg=args.angles,
+        flip=args.flip,
+        n_starts=args.starts,
+        config=config,
+        size=args.size,
+        seed=args.seed,
+        progress=True,
+    )
+    result.save(args.output)
+    if args.templates:
+        files = [args.templates / f"cluster-{label}.npz" for label in range(len(result.templates))]
+        batch.check_outputs(args.output, args.figure, *files)
+        for file, template in zip(files, result.templates, strict=True):
+            template.save(file)
+    rows = zip(paths, result.labels.tolist(), result.matches.scores, result.responsibilities, strict=True)
+    for path, label, score, shares in rows:
+        line = {"cluster": label, "score": round(score, 2), "responsibilities": shares.round(4).tolist()}
+        print(
+            json.dumps({"path": str(path), **line})
+            if args.json
+            else f"{path}: cluster {label}, score {score:.1f}"
+        )
+    print(f"{result}: {args.output}", file=sys.stderr if args.json else sys.stdout)
+    if args.figure:
+        abm.plot.save(abm.plot.members(images, result), args.figure)
+    return batch.status
