@@ -43,7 +43,7 @@ class Clustering(Drawable, Savable):
 
     Attributes:
         templates: One for each cluster, to score and detect with.
-        steps: Each iteration of the best start: its templates, their matches and the likelihood. After
+        history: Each iteration of the best start: its templates, their matches and the likelihood. After
             k-means, these hold the unit vectors and their correlations.
         originals: For each image, the first that is identical to it.
         start_likelihoods: Where each start ended, the best first.
@@ -52,7 +52,7 @@ class Clustering(Drawable, Savable):
     """
 
     templates: tuple[Template, ...]
-    steps: Run
+    history: Run
     originals: Int[np.ndarray, " images"]
     start_likelihoods: tuple[float, ...]
     held_out: Float[np.ndarray, "counts distinct"] | None = None
@@ -63,12 +63,12 @@ class Clustering(Drawable, Savable):
     @property
     def memberships(self) -> Float[np.ndarray, "steps images clusters"]:
         """The responsibilities at each iteration."""
-        return np.array([self._table(step.matches.weights) for step in self.steps])
+        return np.array([self._table(step.matches.weights) for step in self.history])
 
     @property
     def responsibilities(self) -> Float[np.ndarray, "images clusters"]:
         """The probability that each image belongs to each cluster."""
-        return self._table(self.steps[-1].matches.weights)
+        return self._table(self.history[-1].matches.weights)
 
     @property
     def labels(self) -> Int[np.ndarray, " images"]:
@@ -83,18 +83,18 @@ class Clustering(Drawable, Savable):
     @property
     def scores(self) -> Float[np.ndarray, "images clusters"]:
         """Each template's score in each image, at its best pose."""
-        return self._table(self.steps[-1].matches.scores)
+        return self._table(self.history[-1].matches.scores)
 
     @property
     def matches(self) -> Matches:
         """Where each image's own template lies in it."""
         count = len(self.originals)
-        return self.steps[-1].matches.select(self.labels * count + np.arange(count))
+        return self.history[-1].matches.select(self.labels * count + np.arange(count))
 
     @property
     def log_likelihoods(self) -> tuple[float, ...]:
         """The log-likelihood ratio of the distinct images at each iteration; for k-means, the correlation."""
-        return tuple(step.log_likelihood for step in self.steps)
+        return tuple(step.log_likelihood for step in self.history)
 
     def __repr__(self) -> str:
         return f"Clustering({len(self.originals)} images in clusters of {', '.join(map(str, self.sizes))})"
@@ -243,7 +243,7 @@ def cluster(
         templates=last.templates
         if store is plain
         else sketch_matches(plain, last.matches, sketcher(n_elements)),
-        steps=runs[0],
+        history=runs[0],
         originals=members[owners],
         start_likelihoods=tuple(steps[-1].log_likelihood for steps in runs),
         held_out=held_out,

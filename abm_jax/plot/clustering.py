@@ -46,9 +46,9 @@ def members(
 
 def iterations(result: Clustering, *, max_steps: int = 6) -> Figure:
     """A row for each cluster: its template from the first iteration to the last."""
-    shown = np.unique(np.linspace(0, len(result.steps) - 1, max_steps).round().astype(int))
+    shown = np.unique(np.linspace(0, len(result.history) - 1, max_steps).round().astype(int))
     cells = [(label, step) for label in range(len(result.templates)) for step in shown]
-    models = [result.steps[step].templates[label] for label, step in cells]
+    models = [result.history[step].templates[label] for label, step in cells]
     return templates(
         models, titles=[f"{label}, iteration {step}" for label, step in cells], n_cols=len(shown)
     )
