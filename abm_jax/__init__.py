@@ -13,6 +13,7 @@ from abm_jax.images import load_image, load_images
 from abm_jax.learning.adaptive import adaptive_score
 from abm_jax.learning.alignment import Alignment, align
 from abm_jax.learning.background import pool_background
+from abm_jax.learning.boosted_template import boost_template
 from abm_jax.learning.close_ups import learn_close_ups
 from abm_jax.learning.clustering import Clustering, cluster
 from abm_jax.learning.codebook import learn_codebook
@@ -22,6 +23,7 @@ from abm_jax.learning.motion import learn_motion
 from abm_jax.learning.scales import learn_multiscale
 from abm_jax.learning.shifts import learn_with_shifts
 from abm_jax.learning.supervised import learn
+from abm_jax.learning.synthesis import synthesise
 from abm_jax.learning.tuning import tune
 from abm_jax.maps import max1, responses, score, sketch, sum1, sum2
 from abm_jax.multiscale import MultiScaleTemplate
@@ -43,6 +45,7 @@ __all__ = [
     "adaptive_score",
     "adjust",
     "align",
+    "boost_template",
     "calibrate",
     "cluster",
     "detect",
@@ -63,6 +66,7 @@ __all__ = [
     "sketch",
     "sum1",
     "sum2",
+    "synthesise",
     "transform",
     "tune",
     "video_frames",
