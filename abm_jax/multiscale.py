@@ -2,17 +2,17 @@
 
 import dataclasses
 import functools
-import os
 from typing import Any, TypeVar
 
 import numpy as np
 
 from abm_jax.drawable import Drawable
+from abm_jax.saving import Savable
 from abm_jax.template import ELEMENT_FIELDS, Calibration, Template
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class MultiScaleTemplate(Drawable):
+class MultiScaleTemplate(Drawable, Savable):
     """Templates of one object in one box, at different Gabor scales. Their scores add.
 
     `detect`, `calibrate`, `score`, `sketch`, `responses` and `adjust` take it as they take a `Template`.
@@ -62,12 +62,6 @@ class MultiScaleTemplate(Drawable):
             for layer, end in zip(self.layers, ends, strict=True)
         ]
         return MultiScaleTemplate(tuple(layers), calibration)
-
-    def save(self, path: str | os.PathLike) -> None:
-        """Write the template to a file that `abm.load` opens."""
-        from abm_jax.saving import save
-
-        save(self, path)
 
     def __repr__(self) -> str:
         counts = " + ".join(str(len(layer)) for layer in self.layers)

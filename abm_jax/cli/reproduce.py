@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from abm_jax.reproduce.report import Report
 
 _INSTALL = "pip install 'abm-jax[notebooks]'"
+_NEEDED = ("papermill", "ipykernel", "nbconvert", "psutil")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -52,9 +53,10 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def reproduce(args: argparse.Namespace) -> int:
-    if missing := [name for name in ("papermill", "ipykernel", "nbconvert") if find_spec(name) is None]:
+    if missing := [name for name in _NEEDED if find_spec(name) is None]:
         raise ValueError(f"abm reproduce needs {', '.join(missing)}: {_INSTALL}")
     from abm_jax.reproduce.claims import read_claims
+    from abm_jax.reproduce.pages import write_pages
     from abm_jax.reproduce.project import Project
     from abm_jax.reproduce.report import Report, text_table
     from abm_jax.reproduce.runner import run_notebooks
@@ -89,6 +91,7 @@ def reproduce(args: argparse.Namespace) -> int:
 
     report = Report(args.profile, runs, claims)
     report.write(out)
+    write_pages(report, out)
     if report.verdicts:
         print(text_table(report.verdicts))
     for (notebook, metric), measurement in report.unclaimed.items():

@@ -1,13 +1,11 @@
 """AdaBoost with every orientation and position of SUM1 or MAX1 as a feature: the discriminative rival."""
 
 import dataclasses
-import os
 from typing import Any, Literal
 
 import numpy as np
 from jaxtyping import Float
 
-from abm_jax import saving
 from abm_jax.core import filters, pooling
 from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.core.elements import Elements
@@ -16,6 +14,7 @@ from abm_jax.images import ImagesLike, load_images
 from abm_jax.learning.boosting import Stumps, boost
 from abm_jax.learning.transforms import map_each
 from abm_jax.parallel import thread_map
+from abm_jax.saving import Savable
 
 Layer = Literal["sum1", "max1"]
 Maps = Float[np.ndarray, "images orientations rows cols"]
@@ -34,7 +33,7 @@ def layer_maps(images: ImagesLike, layer: Layer = "max1", *, config: Config = DE
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class BoostedTemplate(Drawable):
+class BoostedTemplate(Drawable, Savable):
     """Threshold tests on elements of a layer. The stumps' features index the flattened maps of the box."""
 
     stumps: Stumps
@@ -70,10 +69,6 @@ class BoostedTemplate(Drawable):
             return self.score_maps(_layer(crop, self.layer, self.config)[None])
 
         return np.concatenate(thread_map(vote, load_images(images, size=self.size)))
-
-    def save(self, path: str | os.PathLike) -> None:
-        """Write the model to a file that `abm.load` opens."""
-        saving.save(self, path)
 
 
 def boost_maps(

@@ -5,18 +5,18 @@ from jaxtyping import Float
 
 from abm_jax.images import ImagesLike
 from abm_jax.maps import responses
-from abm_jax.template import Template
+from abm_jax.multiscale import SameTemplate
 
 DEFAULT_PENALTY = 100.0  # the authors' C = 0.01
 
 
 def adjust_to_responses(
-    template: Template,
+    template: SameTemplate,
     positives: Float[np.ndarray, "positives elements"],
     negatives: Float[np.ndarray, "negatives elements"],
     *,
     penalty: float = DEFAULT_PENALTY,
-) -> Template:
+) -> SameTemplate:
     """`adjust`, given MAX1 at the template's elements: from `abm.responses`, or of mined detections."""
     from sklearn.linear_model import LogisticRegression
 
@@ -38,8 +38,8 @@ def adjust_to_responses(
 
 
 def adjust(
-    template: Template, positives: ImagesLike, negatives: ImagesLike, *, penalty: float = DEFAULT_PENALTY
-) -> Template:
+    template: SameTemplate, positives: ImagesLike, negatives: ImagesLike, *, penalty: float = DEFAULT_PENALTY
+) -> SameTemplate:
     """A copy of the template with its weights refitted by L2-regularised logistic regression.
 
     The score is still a log-likelihood ratio, now against these negatives, and much smaller than before.

@@ -6,7 +6,6 @@ from the image instead, and the residual is filtered again, so that later elemen
 
 import dataclasses
 import numbers
-import os
 from typing import NamedTuple
 
 import jax
@@ -15,7 +14,6 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Complex, Float, Int
 
-from abm_jax import saving
 from abm_jax.core import pooling
 from abm_jax.core.elements import Elements, paste, window
 from abm_jax.core.filters import fast_fft_length
@@ -24,6 +22,7 @@ from abm_jax.images import ImagesLike, load_images
 from abm_jax.learning.dictionary import Dictionary, atoms, moves, stacked
 from abm_jax.parallel import one_core_jit
 from abm_jax.progress import progress_bar
+from abm_jax.saving import Savable
 from abm_jax.template import MAX_ELEMENTS
 
 MAX_PIXELS = 4_000_000  # of all images together; each takes a float for every plane
@@ -112,7 +111,7 @@ def _step(residuals: Array, tables: _Tables, dictionary: Dictionary) -> tuple[Ar
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Synthesis(Drawable):
+class Synthesis(Drawable, Savable):
     """A shared template of Gabors and DoGs, and how each image is built from it.
 
     Attributes:
@@ -154,10 +153,6 @@ class Synthesis(Drawable):
             atom = filters[plane]
             canvases[image, row : row + side, col : col + side] += cosine * atom.real + sine * atom.imag
         return canvases[:, side // 2 :, side // 2 :][:, :rows, :cols] + self.means[:, None, None]
-
-    def save(self, path: str | os.PathLike) -> None:
-        """Write the model to a file that `abm.load` opens."""
-        saving.save(self, path)
 
 
 def synthesise(

@@ -1,6 +1,8 @@
 """Put a run's outputs into the committed notebook, with nothing of the machine that made them."""
 
+import base64
 import hashlib
+import io
 import json
 import re
 import sys
@@ -8,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+from PIL import Image
 
 from abm_jax.datasets import data_folder
 from abm_jax.files import write_text
@@ -88,7 +91,7 @@ def _digest(notebook: Any) -> str:
 
 
 def _clean_outputs(outputs: list[Any], count: int, places: dict[Path, str]) -> list[Any]:
-    """Drop widgets and standard error (progress bars, warnings); join printed text; hide paths."""
+    """Drop widgets and standard error; join printed text; hide paths; shrink figures."""
     kept: list[Any] = []
     for output in outputs:
         if output.get("name") == "stderr" or _WIDGET in output.get("data", {}):
@@ -104,9 +107,20 @@ def _clean_outputs(outputs: list[Any], count: int, places: dict[Path, str]) -> l
         for kind, content in output.get("data", {}).items():
             if kind.startswith("text/"):
                 output.data[kind] = _anonymous(content, places)
+            elif kind == "image/png":
+                output.data[kind] = _with_palette(content)
         if "execution_count" in output:
             output.execution_count = count
     return kept
+
+
+def _with_palette(png_base64: str) -> str:
+    """The figure in 256 colours, which the eye cannot tell and which halves a heat map or an overlay."""
+    figure = Image.open(io.BytesIO(base64.b64decode(png_base64))).convert("RGBA")
+    flat = Image.alpha_composite(Image.new("RGBA", figure.size, "white"), figure).convert("RGB")
+    buffer = io.BytesIO()
+    flat.quantize(method=Image.Quantize.MAXCOVERAGE).save(buffer, "png", optimize=True)
+    return min(png_base64, base64.b64encode(buffer.getvalue()).decode(), key=len)
 
 
 def _anonymous(text: str, places: dict[Path, str]) -> str:

@@ -1,4 +1,4 @@
-"""What a reproduction found, as JSON, as a Markdown table and as web pages."""
+"""What a reproduction found, as JSON and as tables."""
 
 import json
 import os
@@ -7,15 +7,12 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from html import escape
 from importlib.metadata import version
 from pathlib import Path
-from urllib.parse import quote
 
 from abm_jax.files import write_text
 from abm_jax.reproduce.claims import Claim, Measurement, Verdict, judge, measure
 from abm_jax.reproduce.metrics import Metrics
-from abm_jax.reproduce.project import read_notebook
 from abm_jax.reproduce.runner import Run
 
 _PACKAGES = (
@@ -29,13 +26,7 @@ _PACKAGES = (
     "pillow",
     "papermill",
 )
-_COLUMNS = ("Notebook", "Claim", "Published", "Reproduced", "Required", "Verdict", "Source")
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { text-align: left; vertical-align: top; padding: .3rem .8rem; border-bottom: 1px solid #ddd }
-.bad { background: #fde3e1 }
-"""
+COLUMNS = ("Notebook", "Claim", "Published", "Reproduced", "Required", "Verdict", "Source")
 
 
 @dataclass(frozen=True)
@@ -86,10 +77,9 @@ class Report:
         )
 
     def write(self, out: Path) -> None:
-        """Write results.json, results.md, index.html, and a page beside each executed notebook."""
+        """Write results.json and results.md."""
         write_text(out / "results.json", json.dumps(self._as_json(), indent=1, ensure_ascii=False) + "\n")
         write_text(out / "results.md", f"{self.summary}\n\n{markdown_table(self.verdicts)}")
-        write_text(out / "index.html", self._as_html(out.resolve()))
 
     def _as_json(self) -> dict:
         return {
@@ -120,26 +110,6 @@ class Report:
             ],
         }
 
-    def _as_html(self, out: Path) -> str:
-        claims = [(list(map(escape, row(verdict))), verdict.holds) for verdict in self.verdicts]
-        runs = []
-        for run in self.runs:
-            link = f'<a href="{quote(_page_of(run).relative_to(out).as_posix())}">{escape(run.name)}</a>'
-            cells = [link, str(run.seed), f"{run.seconds:.0f}", escape(run.error or "finished")]
-            runs.append((cells, not run.error))
-        others = [([*map(escape, key), str(found)], True) for key, found in self.unclaimed.items()]
-        return "\n".join(
-            [
-                '<!doctype html><html lang="en"><meta charset="utf-8"><title>Reproduction</title>',
-                f"<style>{_STYLE}</style><h1>Reproduction {'failed' if self.failing else 'passed'}</h1>",
-                f"<p>{escape(self.summary)}</p>",
-                _html_table("Claims", _COLUMNS, claims),
-                _html_table("Notebooks", ("Notebook", "Seed", "Seconds", "Outcome"), runs),
-                _html_table("Metrics without a claim", ("Notebook", "Metric", "Value"), others),
-                f"<p>{escape(', '.join(map(' '.join, versions().items())))}</p></html>",
-            ]
-        )
-
 
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
@@ -154,34 +124,13 @@ def row(verdict: Verdict) -> list[str]:
 
 def markdown_table(verdicts: Sequence[Verdict]) -> str:
     """Published against reproduced."""
-    rows = [_COLUMNS, ["---"] * len(_COLUMNS), *map(row, verdicts)]
+    rows = [COLUMNS, ["---"] * len(COLUMNS), *map(row, verdicts)]
     escaped = ([re.sub(r"([\\|<*`\[])", r"\\\1", " ".join(cell.split())) for cell in cells] for cells in rows)
     return "".join(f"| {' | '.join(cells)} |\n" for cells in escaped)
 
 
 def text_table(verdicts: Sequence[Verdict]) -> str:
     """The same for a terminal, without the sources."""
-    rows = [cells[:-1] for cells in [list(_COLUMNS), *map(row, verdicts)]]
+    rows = [cells[:-1] for cells in [list(COLUMNS), *map(row, verdicts)]]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows)
-
-
-def _html_table(title: str, columns: Sequence[str], rows: Sequence[tuple[list[str], bool]]) -> str:
-    lines = [f"<h2>{title}</h2><table><tr><th>{'<th>'.join(columns)}"]
-    lines += [("<tr>" if good else '<tr class="bad">') + "<td>" + "<td>".join(cells) for cells, good in rows]
-    return "\n".join([*lines, "</table>"]) if rows else ""
-
-
-def _page_of(run: Run) -> Path:
-    """Render the executed notebook. If the run died before saving a whole one, its log stands in."""
-    from nbconvert import HTMLExporter
-
-    try:
-        notebook = read_notebook(run.executed)
-    except (OSError, ValueError):
-        return run.executed.with_name("log.txt")
-    page = run.executed.with_suffix(".html")
-    exporter = HTMLExporter()
-    exporter.log.setLevel("ERROR")  # it warns of every figure without alternative text
-    write_text(page, exporter.from_notebook_node(notebook, {"metadata": {"name": run.name}})[0])
-    return page

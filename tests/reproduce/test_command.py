@@ -1,11 +1,15 @@
 import argparse
+import base64
+import io
 import json
 import sys
 
 import nbformat
+import numpy as np
 import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from PIL import Image
 
 from abm_jax.cli import reproduce
 from abm_jax.reproduce.project import Project, read_notebook
@@ -130,6 +134,20 @@ object()"""
     printed.text = "from a run with photographs"
     with pytest.raises(ValueError, match="do not come from"):
         check_committed(updated)
+
+
+def test_a_figure_is_in_the_report_as_drawn_and_in_the_notebook_smaller(project, tmp_path):
+    draw = """import numpy as np, matplotlib, PIL.Image
+noise = np.random.default_rng(0).random((2, 80, 80))
+colours = 0.9 * matplotlib.colormaps["magma"](noise[0])[..., :3] + 0.03 * noise[1, ..., None]
+PIL.Image.fromarray((255 * colours).astype("uint8"))"""
+    path = add(project, "01_good", RECORD, draw)
+    assert run(project, "--update")[0] == 0
+    assert 'src="01_good/seed-0/figure-1.png"' in (tmp_path / "out/index.html").read_text(encoding="utf-8")
+    drawn = (tmp_path / "out/01_good/seed-0/figure-1.png").read_bytes()
+    saved = base64.b64decode(read_notebook(path).cells[-1].outputs[0].data["image/png"])
+    before, after = (np.asarray(Image.open(io.BytesIO(png)).convert("RGB"), int) for png in (drawn, saved))
+    assert len(saved) < 0.7 * len(drawn) and abs(before - after).max() < 12
 
 
 @pytest.mark.parametrize(

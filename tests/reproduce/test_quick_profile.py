@@ -20,7 +20,7 @@ FAULTS = {
         "import numpy as np\n"
         "from abm_jax.core import inhibition\n"
         "assert inhibition.overlap_masks\n"
-        "inhibition.overlap_masks = lambda config: np.eye(config.n_orientations, dtype=bool)[..., None, None]",
+        "inhibition.overlap_masks = lambda config: np.eye(16, dtype=bool)[..., None, None]",
         {"last_mean_response", "score_horses"},
     ),
 }
