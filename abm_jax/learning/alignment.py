@@ -1,7 +1,7 @@
 """Learning from photographs in which the object's position, size, rotation and mirror are unknown."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from abm_jax.detection.space import SCALES_PER_OCTAVE, SearchSpace
 from abm_jax.drawable import Drawable
 from abm_jax.images import Grey, ImagesLike, checked_size, image_list
 from abm_jax.learning.discovery import discover, reframed, spread
-from abm_jax.learning.engine import Run, alternate, checked_count, mixture, sketch_matches, sketcher
-from abm_jax.learning.framing import held, upright_crop
+from abm_jax.learning.engine import Run, Step, alternate, checked_count, mixture, sketch_matches, sketcher
+from abm_jax.learning.framing import held, on_levels, upright_crop
 from abm_jax.learning.layered import LayeredStore
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.rough import RoughStore
@@ -37,18 +37,24 @@ class Alignment(Drawable, Savable):
 
     Attributes:
         detections: One for each photograph, in their order. A low score marks one without the object.
-        log_likelihoods: The total score of the distinct photographs, before and after each iteration.
+        history: Each iteration after the race between the starts: its one template, a match for each
+            photograph, and the total score of the distinct photographs.
     """
 
     template: AnyTemplate
     detections: tuple[Detection, ...]
-    log_likelihoods: tuple[float, ...]
+    history: Run
 
     @classmethod
-    def of(cls, steps: Run, detections: Sequence[Detection]) -> "Alignment":
+    def of(cls, steps: Iterable[Step], detections: Iterable[Detection]) -> "Alignment":
         """The result of a run of the engine with one template."""
-        trace = tuple(step.log_likelihood for step in steps)
-        return cls(template=steps[-1].templates[0], detections=tuple(detections), log_likelihoods=trace)
+        history = tuple(steps)
+        return cls(template=history[-1].templates[0], detections=tuple(detections), history=history)
+
+    @property
+    def log_likelihoods(self) -> tuple[float, ...]:
+        """The total score of the distinct photographs at each iteration."""
+        return tuple(step.log_likelihood for step in self.history)
 
     def with_photos(self, photos: ImagesLike) -> list[tuple[Grey, Detection]]:
         """Each of the photographs that were aligned, with its detection."""
@@ -189,9 +195,11 @@ def align(
         sketch = store.sketch
 
     def sketch_in_place(store: MapStore, found: Matches, room: int) -> Template:
-        return sketch(store, held(store, found, matches), room)
+        return sketch(store, on_levels(store, held(store, found, matches)), room)
 
     first = sketch_matches(store, matches, sketch)
     steps = alternate(store, first, mixture(), sketch_in_place, n_iterations=n_iterations)
     found = store.detections(steps[-1].matches, steps[-1].templates)
-    return Alignment.of(steps, [found[owner] for owner in owners])
+    every = np.arange(len(owners))
+    history = [step._replace(matches=step.matches.select(owners)._replace(images=every)) for step in steps]
+    return Alignment.of(history, [found[owner] for owner in owners])

@@ -13,7 +13,7 @@ from abm_jax.drawable import Drawable
 from abm_jax.images import ImagesLike
 from abm_jax.learning.alignment import Alignment
 from abm_jax.learning.engine import alternate, checked_count, mixture, sketch_matches, sketcher
-from abm_jax.learning.framing import carried, upright_crop
+from abm_jax.learning.framing import carried, carried_matches, upright_crop
 from abm_jax.learning.store import CropStore
 from abm_jax.parallel import thread_map
 from abm_jax.saving import Savable
@@ -95,6 +95,9 @@ def learn_close_ups(
         first = sketch_matches(store, store.centred(np.arange(len(store))), sketcher(n_elements))
         steps = alternate(store, first, mixture(), sketcher(n_elements), n_iterations=n_iterations)
         found = store.detections(steps[-1].matches, steps[-1].templates)
-        return Alignment.of(steps, [carried(*part, size) for part in zip(found, centers, poses, strict=True)])
+        return Alignment.of(
+            [step._replace(matches=carried_matches(store, step.matches, centers, poses)) for step in steps],
+            [carried(*part, size) for part in zip(found, centers, poses, strict=True)],
+        )
 
     return CloseUps(whole=alignment, parts=tuple(map(learn_part, homes)), boxes=homes)

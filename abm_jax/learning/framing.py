@@ -1,6 +1,7 @@
 """Boxes within boxes: moving all matches together, and cutting a photograph at a detection and back."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -19,17 +20,39 @@ def composed(outer: Pose, inner: Pose) -> Pose:
     return Pose(outer.scale * inner.scale, angle + 0.0, outer.flipped != inner.flipped, inner.stretch)
 
 
+def poses_of(matches: Matches) -> list[Pose]:
+    """Each match's pose."""
+    return [matches.match(index).pose for index in range(len(matches.images))]
+
+
+def placed(store: MapStore, matches: Matches, centers: np.ndarray, poses: Sequence[Pose]) -> Matches:
+    """The matches with other centres and poses, and their other fields as they are."""
+    scales, angles, flipped, _ = map(np.array, zip(*poses, strict=True))
+    anchors = Matches.joined([store.at(0, *each) for each in zip(centers, scales, strict=True)])
+    return matches._replace(
+        rows=anchors.rows, cols=anchors.cols, scales=scales, angles_deg=angles, flipped=flipped
+    )
+
+
+def nearest_scales(store: MapStore, image: int, scale: float) -> list[float]:
+    """The scales of an image's levels, the nearest to `scale` first."""
+    return sorted(store.levels[image], key=lambda own: abs(np.log(own / scale)))
+
+
+def on_levels(store: MapStore, matches: Matches) -> Matches:
+    """The matches at the nearest scales that the store holds, so that cutting them filters nothing."""
+    poses = [
+        pose._replace(scale=nearest_scales(store, image, pose.scale)[0])
+        for image, pose in zip(matches.images, poses_of(matches), strict=True)
+    ]
+    return placed(store, matches, matches.centers(store.size), poses)
+
+
 def moved(store: MapStore, matches: Matches, offset: np.ndarray, change: Pose) -> Matches:
     """The matches of a box that lies at `offset` from the centre of theirs, in the pose `change`."""
-
-    def one(index: int, center: np.ndarray) -> Matches:
-        image, pose = matches.images[index], matches.match(index).pose
-        scale, angle, flipped, _ = composed(pose, change)
-        scale = next((known for known in store.levels[image] if np.isclose(known, scale)), scale)
-        upright = store.at(image, center + pose_matrix(pose) @ offset, scale)
-        return upright._replace(angles_deg=np.array([angle]), flipped=np.array([flipped]))
-
-    return Matches.joined([one(*match) for match in enumerate(matches.centers(store.size))])
+    poses = poses_of(matches)
+    centers = matches.centers(store.size) + np.array([pose_matrix(pose) @ offset for pose in poses])
+    return placed(store, matches, centers, [composed(pose, change) for pose in poses])
 
 
 def held(store: MapStore, matches: Matches, reference: Matches) -> Matches:
@@ -39,9 +62,7 @@ def held(store: MapStore, matches: Matches, reference: Matches) -> Matches:
     """
     own = matches.select(reference.images)
     offsets = reference.centers(store.size) - own.centers(store.size)
-    offsets = [
-        np.linalg.solve(pose_matrix(own.match(index).pose), offset) for index, offset in enumerate(offsets)
-    ]
+    offsets = np.linalg.solve([pose_matrix(pose) for pose in poses_of(own)], offsets[..., None])[..., 0]
     turns = np.where(own.flipped, -1, 1) * (reference.angles_deg - own.angles_deg)
     changes = np.array([reference.scales / own.scales, turns, reference.flipped != own.flipped])
     zoom, turn, flipped = np.quantile(changes, 0.5, axis=1, method="nearest")
@@ -83,3 +104,12 @@ def carried(
         flipped=bool(whole.flipped),
         elements=strokes._replace(orientations=np.asarray(turned.orientations), rows=rows, cols=cols),
     )
+
+
+def carried_matches(
+    store: MapStore, matches: Matches, centers: Sequence[np.ndarray], poses: Sequence[Pose]
+) -> Matches:
+    """`carried`, for one match in each crop of a store."""
+    frames = zip(matches.centers(store.size), centers, poses, strict=True)
+    points = np.array([_to_photo(*frame, store.size) for frame in frames])
+    return placed(store, matches, points, list(map(composed, poses, poses_of(matches))))

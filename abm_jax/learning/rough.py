@@ -9,6 +9,7 @@ from abm_jax.core.filters import orientation_angles
 from abm_jax.detection.scanning import Placements, scan_maps
 from abm_jax.detection.tiles import QUANTA, Region
 from abm_jax.learning.background import pool_background
+from abm_jax.learning.framing import nearest_scales, on_levels, placed, poses_of
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.store import Level, MapStore
 from abm_jax.learning.supervised import sketch_maps
@@ -68,7 +69,13 @@ class RoughStore(MapStore):
         )
 
     def _filtered(self, image: int, scale: float) -> Level:
-        return self._roughened(self._fine._filtered(image, scale / 2))
+        """A scale between or beyond the levels is sampled from the nearest one, and not filtered."""
+        nearest = nearest_scales(self, image, scale)[0]
+        level, zoom = self.levels[image][nearest], scale / nearest
+        if np.isclose(zoom, 1):
+            return level
+        rows, cols = (np.arange(min(zoom, side) / 2, side, zoom).astype(int) for side in level.region.shape)
+        return Level(*(maps[:, rows][..., cols] for maps in level))
 
     def _side_by_side(self, levels: dict[float, Level]) -> tuple[np.ndarray, np.ndarray]:
         """The levels in one strip, so that one scan serves them all, and their left edges."""
@@ -120,13 +127,10 @@ class RoughStore(MapStore):
         """The fine store, searched only near one rough match in each photograph; and those matches in it."""
         near, centers = self._fine.view(matches.images), matches.centers(self.size)
         for image, (center, scale) in enumerate(zip(centers, matches.scales / 2, strict=True)):
-            scales = sorted(near.levels[image], key=lambda own: abs(np.log(own / scale)))[:_NEAR_LEVELS]
+            scales = nearest_scales(near, image, scale)[:_NEAR_LEVELS]
             near.levels[image] = {own: near.levels[image][own] for own in scales}
             for own in scales:
                 _, row, col, _ = near.at(image, center, own).match(0)
                 near.anchors[image][own] = Region(row, col, row + 1, col + 1).grown(_NEAR_PX)
-        placed = [
-            near.at(image, center, scale / 2)
-            for image, (center, scale) in enumerate(zip(centers, matches.scales, strict=True))
-        ]
-        return near, Matches.joined(placed)._replace(angles_deg=matches.angles_deg, flipped=matches.flipped)
+        poses = [pose._replace(scale=pose.scale / 2) for pose in poses_of(matches)]
+        return near, on_levels(near, placed(near, matches, centers, poses))
