@@ -75,6 +75,6 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import the side packages on first use, which keeps `import abm_jax` quick."""
-    if name in {"datasets", "evaluation", "plot", "reproduce"}:
+    if name in {"composition", "datasets", "evaluation", "plot", "reproduce", "widgets"}:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,6 +11,7 @@ from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.core.elements import AnyArray
 from abm_jax.core.poses import Pose, corner_offsets, place
 from abm_jax.detection.layers import MultiScaleDetection
+from abm_jax.detection.models import Model
 from abm_jax.detection.results import Detection, Strokes
 from abm_jax.images import ImageLike, ImagesLike, load_image, load_images
 from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
@@ -60,9 +61,11 @@ def deform_on(maps: Float[np.ndarray, "orientations rows cols"], template: Templ
     )
 
 
-def sketch(images: ImagesLike, template: AnyTemplate) -> list[Detection]:
+def sketch(images: ImagesLike, template: AnyTemplate | Model) -> list[Detection]:
     """The template deformed to fit each aligned crop. Crops of another size are fitted into its box."""
     crops = load_images(images, size=template.size)
+    if isinstance(template, Model):
+        return list(template.sketch(crops))
     if isinstance(template, MultiScaleTemplate):
         by_layer = [sketch(crops, layer) for layer in template.layers]
         return [MultiScaleDetection.of(template, layers) for layers in zip(*by_layer, strict=True)]
@@ -71,11 +74,11 @@ def sketch(images: ImagesLike, template: AnyTemplate) -> list[Detection]:
     )
 
 
-def responses(images: ImagesLike, template: AnyTemplate) -> Float[np.ndarray, "images elements"]:
+def responses(images: ImagesLike, template: AnyTemplate | Model) -> Float[np.ndarray, "images elements"]:
     """MAX1 at the template's elements in each aligned crop."""
     return np.array([fit.elements.responses for fit in sketch(images, template)])
 
 
-def score(images: ImagesLike, template: AnyTemplate) -> Float[np.ndarray, " images"]:
+def score(images: ImagesLike, template: AnyTemplate | Model) -> Float[np.ndarray, " images"]:
     """The log-likelihood ratio of each aligned crop."""
     return np.array([fit.score for fit in sketch(images, template)], np.float32)

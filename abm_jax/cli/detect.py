@@ -7,6 +7,7 @@ from pathlib import Path
 
 import abm_jax as abm
 from abm_jax.cli import options
+from abm_jax.composition import Script
 from abm_jax.detection.detect import check_options
 from abm_jax.detection.space import SearchSpace
 
@@ -19,7 +20,9 @@ def register(commands: argparse._SubParsersAction) -> None:
         help="find and sketch the object in photographs",
         description="Search photographs for a template's object. Rows and columns are those of its centre.",
     )
-    parser.add_argument("model", type=Path, metavar="MODEL.npz")
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL", help="a saved .npz model, or a .json shape script"
+    )
     parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
     parser.add_argument("--json", action="store_true", help="one line of JSON for each image, not a table")
     parser.add_argument("--figures", type=Path, metavar="DIR", help="draw each photograph with its sketches")
@@ -37,13 +40,21 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser.set_defaults(run=run)
 
 
+def _printable(name: str) -> str:
+    """A name, escaped if it holds line breaks or terminal codes."""
+    return name if name.isprintable() else ascii(name)
+
+
 def _table_rows(path: Path, found: abm.Detections) -> str:
-    # A name is shown escaped if it holds line breaks or terminal codes.
-    name = str(path) if str(path).isprintable() else ascii(str(path))
+    name = _printable(str(path))
     rows = [
         f"{one.score:7.1f} {one.center[0]:7.1f} {one.center[1]:7.1f} {one.scale:6.2f} {one.angle_deg:7.2f} "
-        f"{'yes' if one.flipped else 'no':>7} {one.stretch:7.2f}  {name}"
-        for one in found
+        f"{'yes' if one.flipped else 'no':>7} {one.stretch:7.2f}  {label}"
+        for whole in found
+        for label, one in [
+            (name, whole),
+            *((f"  + {_printable(key)}", fit) for key, fit in whole.parts.items()),
+        ]
     ]
     return "\n".join(rows) or f"{'nothing here':<{_HEADER.index('image')}}{name}"
 
@@ -61,7 +72,7 @@ def _identity(path: Path) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    model = abm.load(args.model)
+    model = Script.load(args.model) if args.model.suffix.lower() == ".json" else abm.load(args.model)
     model = getattr(model, "template", model)  # an alignment holds one
     poses = {"scales": args.scales, "angles_deg": args.angles, "flip": args.flip, "stretches": args.stretches}
     search = {**poses, "max_detections": args.max_detections, "threshold": args.threshold}

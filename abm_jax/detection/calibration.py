@@ -2,16 +2,16 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 
-from abm_jax.detection.layers import pyramid_for
+from abm_jax.detection.models import Model, Searchable, searchable
 from abm_jax.detection.search import search
 from abm_jax.detection.space import SearchSpace
 from abm_jax.images import Grey, ImagesLike, image_list, resize
-from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate, SameTemplate
+from abm_jax.multiscale import AnyTemplate
 from abm_jax.parallel import thread_map
 from abm_jax.photographs import background_photographs
 from abm_jax.template import Calibration
@@ -25,16 +25,18 @@ _BUNDLED_BUSYNESS = 2.5  # the bundled photographs give this many times the fals
 _TOP = 8  # so many of the best background matches place the tail
 _BUNDLED_SCALES = [1, 1.26, 1.59, 2]
 
-_defaults: weakref.WeakKeyDictionary[AnyTemplate, Calibration] = weakref.WeakKeyDictionary()
+Calibrated = TypeVar("Calibrated", bound=AnyTemplate | Model)
+
+_defaults: weakref.WeakKeyDictionary[AnyTemplate | Model, Calibration] = weakref.WeakKeyDictionary()
 
 
 def _background_scores(
-    template: AnyTemplate, photos: Sequence[Grey], space: SearchSpace, limit: int
+    model: Searchable, photos: Sequence[Grey], space: SearchSpace, limit: int
 ) -> Float[np.ndarray, " matches"]:
     """The scores of up to `limit` matches in each photograph, best first."""
 
     def best_scores(photo: Grey) -> list[float]:
-        return [match.score for match in search(pyramid_for(photo, template), template, space, limit=limit)]
+        return [match.score for match in search(model.matcher(photo, space.poses), space, limit=limit)]
 
     small = max(photo.size for photo in photos) < 500_000  # large ones at once would multiply the memory
     scores = thread_map(best_scores, photos) if small else list(map(best_scores, photos))
@@ -42,12 +44,11 @@ def _background_scores(
 
 
 def _calibration(
-    template: AnyTemplate, photos: Sequence[Grey], space: SearchSpace, rate: float, *, verify: bool
+    model: Searchable, photos: Sequence[Grey], space: SearchSpace, rate: float, *, verify: bool
 ) -> Calibration:
     expected = rate * len(photos)
-    scores = _background_scores(template, photos, space, limit=max(_TOP, int(expected) + 2))
-    flat = template.flat if isinstance(template, MultiScaleTemplate) else template
-    tail_scale = _TAIL_SHARE * flat.config.saturation * float(abs(flat.weights).sum())
+    scores = _background_scores(model, photos, space, limit=max(_TOP, int(expected) + 2))
+    tail_scale = _TAIL_SHARE * model.score_range
     if tail_scale > 0 and len(scores) > 1 and scores[0] == scores[-1]:
         raise ValueError("the negatives are blank; give photographs like those that you will search")
     if expected >= _TOP / 2 and len(scores) > _TOP:
@@ -59,12 +60,12 @@ def _calibration(
         threshold = top.mean() + tail_scale * np.log(len(top) / np.e / expected)
     if verify and int(expected) < len(scores):
         threshold = max(threshold, scores[int(expected)] + 1e-3)
-    placements = np.mean([space.placements(photo.shape, template.size) for photo in photos])
+    placements = np.mean([space.placements(photo.shape, model.size) for photo in photos])
     return Calibration(float(threshold), float(placements), tail_scale)
 
 
 def calibrate(
-    template: SameTemplate,
+    template: Calibrated,
     negatives: ImagesLike,
     *,
     false_alarms_per_image: float = DEFAULT_FALSE_ALARMS,
@@ -72,7 +73,7 @@ def calibrate(
     angles_deg: Any = 0,
     flip: bool = False,
     stretches: Any = 1,
-) -> SameTemplate:
+) -> Calibrated:
     """A copy of the template whose threshold gives this rate of false alarms on photographs like `negatives`.
 
     The negatives must not show the object. Give the search options that you will give `detect`; for
@@ -81,11 +82,13 @@ def calibrate(
     if not 0 < false_alarms_per_image < np.inf:
         raise ValueError(f"false_alarms_per_image must be above 0, not {false_alarms_per_image}")
     space = SearchSpace.of(scales, angles_deg, flip, stretches)
-    calibration = _calibration(template, image_list(negatives), space, false_alarms_per_image, verify=True)
-    return template.replace(calibration=calibration)
+    calibration = _calibration(
+        searchable(template), image_list(negatives), space, false_alarms_per_image, verify=True
+    )
+    return template.replace(calibration=calibration)  # type: ignore[return-value]
 
 
-def calibration_of(template: AnyTemplate) -> Calibration:
+def calibration_of(template: AnyTemplate | Model) -> Calibration:
     """The template's own calibration, or one from the bundled photographs, derived on first use."""
     if template.calibration is None and template not in _defaults:
         photos = background_photographs()
@@ -96,5 +99,5 @@ def calibration_of(template: AnyTemplate) -> Calibration:
                 resize(photo, np.ceil(zoom * np.array(photo.shape)).astype(int)) for photo in photos
             )
         space, rate = SearchSpace.of(_BUNDLED_SCALES), _BUNDLED_BUSYNESS * DEFAULT_FALSE_ALARMS
-        _defaults[template] = _calibration(template, photos, space, rate, verify=False)
+        _defaults[template] = _calibration(searchable(template), photos, space, rate, verify=False)
     return template.calibration or _defaults[template]

@@ -6,28 +6,24 @@ from typing import Any
 import numpy as np
 
 from abm_jax.detection.calibration import calibration_of
-from abm_jax.detection.layers import pyramid_for
+from abm_jax.detection.models import Model, searchable
 from abm_jax.detection.results import Detections
 from abm_jax.detection.search import search
 from abm_jax.detection.space import SearchSpace
 from abm_jax.detection.suppression import MAX_OVERLAP
-from abm_jax.detection.tracing import trace
 from abm_jax.images import ImageLike, load_image
 from abm_jax.multiscale import AnyTemplate
 from abm_jax.parallel import thread_map
 
 
 def check_options(
-    template: AnyTemplate,
+    template: AnyTemplate | Model,
     max_detections: int | None,
     threshold: float | None,
     max_overlap: float = MAX_OVERLAP,
 ) -> None:
     """Refuse what `detect` would refuse for every photograph."""
-    if not isinstance(template, AnyTemplate):
-        raise TypeError(
-            f"detect(photo, template) needs a template from learn or load, not {type(template).__name__}"
-        )
+    searchable(template)
     if max_detections is not None and not (
         isinstance(max_detections, numbers.Integral) and max_detections >= 1
     ):
@@ -40,7 +36,7 @@ def check_options(
 
 def detect(
     photo: ImageLike,
-    template: AnyTemplate,
+    template: AnyTemplate | Model,
     *,
     scales: Any = None,
     angles_deg: Any = 0,
@@ -55,7 +51,7 @@ def detect(
 
     Args:
         photo: A path, array or PIL image.
-        template: From `learn` or `load`.
+        template: From `learn` or `load`, or a composite model or script from `composition`.
         scales: Sizes of the object relative to the template. By default, six steps an octave from
             0.63 to the largest that fits the photograph.
         angles_deg: Turns to try, anticlockwise.
@@ -74,15 +70,14 @@ def detect(
     if threshold is None:
         threshold = calibration_of(template).threshold_for(placements)
 
-    pyramid = pyramid_for(photo, template)
+    matcher = searchable(template).matcher(photo, space.poses)
     matches = search(
-        pyramid,
-        template,
+        matcher,
         space,
         threshold=threshold,
         limit=max_detections,
         max_overlap=max_overlap,
         progress=progress,
     )
-    found = thread_map(lambda match: trace(pyramid, template, match), matches)
+    found = thread_map(matcher.trace, matches)
     return Detections(tuple(sorted(found, key=lambda detection: -detection.score)), photo, float(threshold))

@@ -67,12 +67,18 @@ class Detection(Drawable):
         (top, left), (bottom, right) = self.corners.min(axis=0) + 0.5, self.corners.max(axis=0) + 0.5
         return float(top), float(left), float(bottom), float(right)
 
+    @property
+    def parts(self) -> dict[str, "Detection"]:
+        """Each part's own match, by its name. A flat template has none."""
+        return {}
+
     def to_dict(self) -> dict[str, Any]:
         """Plain numbers and lists, ready for JSON."""
         names = ["score", "center", "scale", "angle_deg", "stretch", "box", "corners"]
         plain = {name: _rounded(getattr(self, name)) for name in names}
         elements = {name: _rounded(values) for name, values in self.elements._asdict().items()}
-        return {**plain, "flipped": self.flipped, "elements": elements}
+        parts = {"parts": {name: part.to_dict() for name, part in self.parts.items()}} if self.parts else {}
+        return {**plain, "flipped": self.flipped, "elements": elements, **parts}
 
     def __repr__(self) -> str:
         return (

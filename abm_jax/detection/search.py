@@ -1,16 +1,15 @@
 """The best distinct matches of a template in a photograph, over position, scale and pose."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from abm_jax.core.poses import Pose, anchor_to_centre, corner_offsets
-from abm_jax.detection.layers import StackedPyramid, placements_for
-from abm_jax.detection.pyramid import Pyramid, level_region, to_photo
-from abm_jax.detection.scanning import Peaks, joined, scan
+from abm_jax.detection.pyramid import level_region, to_photo
+from abm_jax.detection.results import Detection
+from abm_jax.detection.scanning import Peaks, joined
 from abm_jax.detection.space import SearchSpace
 from abm_jax.detection.suppression import MAX_OVERLAP, suppress
-from abm_jax.multiscale import AnyTemplate
 from abm_jax.parallel import thread_map
 from abm_jax.progress import progress_bar
 
@@ -27,9 +26,21 @@ class Match(NamedTuple):
     pose: Pose
 
 
+class Matcher(Protocol):
+    """A model of box `size` at work on a photograph of `shape`, in the poses of a search."""
+
+    shape: tuple[int, ...]
+    size: tuple[int, int]
+
+    def scan(self, scale: float, threshold: float) -> Peaks:
+        """The bottom-up pass over one level. It may leave out peaks below the threshold."""
+
+    def trace(self, match: Match) -> Detection:
+        """The top-down pass from one peak."""
+
+
 def search(
-    pyramid: Pyramid | StackedPyramid,
-    template: AnyTemplate,
+    matcher: Matcher,
     space: SearchSpace,
     *,
     threshold: float = -np.inf,
@@ -38,14 +49,13 @@ def search(
     progress: bool = False,
 ) -> list[Match]:
     """The matches that reach `threshold` and survive suppression, best first."""
-    scales = space.scales_for(pyramid.shape, template.size)
-    pixels = {scale: int(np.prod(level_region(pyramid.shape, scale).shape)) for scale in scales}
-    placements = placements_for(template, space.poses)
+    scales = space.scales_for(matcher.shape, matcher.size)
+    pixels = {scale: int(np.prod(level_region(matcher.shape, scale).shape)) for scale in scales}
 
     with progress_bar(sum(pixels.values()), "searching", "px", shown=progress) as bar:
 
         def scan_level(scale: float) -> Peaks:
-            peaks = scan(pyramid.level(scale), placements)
+            peaks = matcher.scan(scale, threshold)
             bar.update(pixels[scale])
             return Peaks(*(values[peaks.scores >= threshold] for values in peaks))
 
@@ -55,9 +65,9 @@ def search(
     peaks = joined(levels)
     peak_scales = np.repeat(scales, [len(level.scores) for level in levels])[:, None]
     centres = to_photo(
-        np.column_stack([peaks.rows, peaks.cols]) + anchor_to_centre(template.size), peak_scales
+        np.column_stack([peaks.rows, peaks.cols]) + anchor_to_centre(matcher.size), peak_scales
     )
-    half_sizes = np.array([corner_offsets(template.size, pose).max(axis=0) for pose in space.poses])
+    half_sizes = np.array([corner_offsets(matcher.size, pose).max(axis=0) for pose in space.poses])
     extents = half_sizes[peaks.poses] * peak_scales
     kept = suppress(peaks.scores, np.hstack([centres - extents, centres + extents]), max_overlap, limit)
     return [

@@ -7,6 +7,7 @@ from abm_jax.plot import scales  # noqa: F401 (registers its pictures)
 from abm_jax.plot.alignment import located
 from abm_jax.plot.classification import auc_curves, roc_curves, weights
 from abm_jax.plot.clustering import held_out_likelihood, iterations, likelihood_trace, members
+from abm_jax.plot.composition import dictionary, part_maps, parts
 from abm_jax.plot.evaluation import detection_rates, precision_recall
 from abm_jax.plot.figures import detections, figure_of, maps, pairs, sum_max, templates
 from abm_jax.plot.layout import grid, png_bytes, save
@@ -17,6 +18,7 @@ __all__ = [
     "auc_curves",
     "detection_rates",
     "detections",
+    "dictionary",
     "figure_of",
     "grid",
     "heat_map",
@@ -29,6 +31,8 @@ __all__ = [
     "members",
     "overlay",
     "pairs",
+    "part_maps",
+    "parts",
     "png_bytes",
     "precision_recall",
     "reconstructions",

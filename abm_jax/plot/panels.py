@@ -1,17 +1,17 @@
 """Single panels: an image, a map, a template, a sketch."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
-from matplotlib import colors
+from matplotlib import colormaps, colors
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Polygon
 
 from abm_jax.core.config import Config
 from abm_jax.core.elements import AnyArray, Elements
-from abm_jax.core.filters import orientation_angles
 from abm_jax.detection.layers import MultiScaleDetection
 from abm_jax.detection.results import Detection, Strokes
 from abm_jax.images import ImageLike, load_image, resize
@@ -20,6 +20,7 @@ from abm_jax.plot.layout import grid
 
 COLORS = ("#ffd21f", "#27e0f0", "#ff6fc8", "#7dff63", "#ff9036")  # to stand out on grey
 INK_COLORS = ("#b4231f", "#1259a8", "#1b7a36", "#7a3397", "#b05c00")  # to stand out on white
+_HEAT = "magma"
 _LARGEST_SHOWN_PX = 1600
 _FADE = 0.45  # each coarser layer of a multi-scale template is so much fainter
 
@@ -55,6 +56,11 @@ def image(picture: ImageLike, *, ax: Axes | None = None, title: str | None = Non
     return ax
 
 
+def heat_colors(shares: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape 3"]:
+    """The colours in which `heat_map` shows values from 0 to 1."""
+    return colormaps[_HEAT](shares)[..., :3]
+
+
 def heat_map(
     values: Float[AnyArray, "rows cols"],
     *,
@@ -65,7 +71,7 @@ def heat_map(
 ) -> Axes:
     """One map, bright where it is high."""
     ax = _frame(ax, values.shape, title)
-    shown = ax.imshow(np.asarray(values), cmap="magma", vmin=limits[0], vmax=limits[1])
+    shown = ax.imshow(np.asarray(values), cmap=_HEAT, vmin=limits[0], vmax=limits[1])
     if colorbar:
         ax.figure.colorbar(shown, cax=ax.inset_axes((1.03, 0, 0.04, 1))).ax.tick_params(labelsize=8)
     return ax
@@ -80,12 +86,15 @@ def strokes(
     scale: float = 1.0,
     color: str = "black",
 ) -> PolyCollection:
-    """Add elements to a panel as bars, each as opaque as its strength from 0 to 1."""
-    angles = orientation_angles(config.n_orientations)[np.asarray(elements.orientations), None]
+    """Add elements to a panel as bars, each as opaque as its strength from 0 to 1.
+
+    Positions and orientations may lie between whole steps.
+    """
+    angles = np.pi / config.n_orientations * np.asarray(elements.orientations)[:, None]
     along, across = _BAR.T * config.filter_radius * scale
     rows = np.asarray(elements.rows)[:, None] - along * np.sin(angles) + across * np.cos(angles)
     cols = np.asarray(elements.cols)[:, None] + along * np.cos(angles) + across * np.sin(angles)
-    shades = colors.to_rgba_array([color] * len(rows), np.clip(strengths, 0, 1).astype(float))
+    shades = np.column_stack([np.tile(colors.to_rgb(color), (len(rows), 1)), np.clip(strengths, 0, 1)])
     bars = PolyCollection(list(np.stack([cols, rows], axis=-1)), facecolors=shades, linewidths=0)
     ax.add_collection(bars, autolim=False)
     return bars
@@ -102,7 +111,17 @@ def template(
     return ax
 
 
-def _draw_detection(ax: Axes, found: Detection, color: str) -> None:
+def part_color(index: int, palette: Sequence[str]) -> str:
+    """The colour of a composite model's part."""
+    return palette[index % len(palette)]
+
+
+def _draw_detection(ax: Axes, found: Detection, color: str, palette: Sequence[str] = INK_COLORS) -> None:
+    for index, part in enumerate(found.parts.values()):
+        # A part's strokes keep the length that the whole's scale gives them.
+        _draw_detection(ax, dataclasses.replace(part, scale=found.scale), part_color(index, palette))
+    if found.parts:
+        return
     for depth, layer in enumerate(found.layers if isinstance(found, MultiScaleDetection) else [found]):
         config = layer.template.config
         strengths = layer.elements.responses / config.saturation * _FADE**depth
@@ -135,7 +154,7 @@ def overlay(
     palette = COLORS if show_photo else INK_COLORS
     for index, detection in enumerate([found] if isinstance(found, Detection) else found):
         color = palette[index % len(palette)]
-        _draw_detection(ax, detection, color)
+        _draw_detection(ax, detection, color, palette)
         if boxes:
             ax.add_artist(Polygon(detection.corners[:, ::-1], fill=False, edgecolor=color, linewidth=0.8))
             top, left = np.maximum(detection.box[:2], 0)

@@ -4,7 +4,7 @@ import pytest
 import abm_jax as abm
 from abm_jax import datasets, plot
 from abm_jax.core.poses import Pose
-from abm_jax.detection.layers import pyramid_for
+from abm_jax.detection.models import searchable
 from abm_jax.detection.search import search
 from abm_jax.detection.space import SearchSpace
 from abm_jax.learning.scales import layer_settings
@@ -44,7 +44,7 @@ def test_search_finds_the_peak_of_the_added_sum2_maps(model, scenes):
     photo, poses = scenes[0], [Pose(), Pose(flipped=True)]
     max1 = {layer: abm.max1(abm.sum1(photo, layer.config), layer.config) for layer in model.layers}
     total = np.array([sum(abm.sum2(max1[layer], layer, pose=pose) for layer in max1) for pose in poses])
-    (best,) = search(pyramid_for(photo, model), model, SearchSpace.of(1, flip=True), limit=1)
+    (best,) = search(searchable(model).matcher(photo, poses), SearchSpace.of(1, flip=True), limit=1)
     assert best.score == pytest.approx(total.max(), abs=0.05)
     assert total[poses.index(best.pose), best.row, best.col] == pytest.approx(total.max(), abs=0.05)
     (found,) = abm.detect(photo, model, scales=1, flip=True, threshold=-np.inf, max_detections=1)
