@@ -40,6 +40,13 @@ def cmu_faces(image: Path, box_list: Path) -> Sample:
     return Sample(load_image(image), _from_corners([row[1:] for row in rows if row[:1] == [image.name]]))
 
 
+def egret(path: Path) -> Sample:
+    """The set has no boxes, so these are our own, in percent of the photograph's sides."""
+    image, lines = load_image(path), Path(__file__).with_name("egret_boxes.tsv").read_text().splitlines()
+    percents = [line.split()[1:] for line in lines if line.startswith(path.name)]
+    return Sample(image, np.array(percents, float) / 100 * np.tile(image.shape, 2))
+
+
 def _from_corners(numbers: list[Any]) -> np.ndarray:
     """MATLAB's x1 y1 x2 y2, counted from 1 and inclusive, as slice bounds."""
     return np.array(numbers, float).reshape(-1, 4)[:, [1, 0, 3, 2]] - [1, 1, 0, 0]

@@ -162,9 +162,9 @@ RESEARCH = {
         "bicycles/",
     ),
     "egrets": Source(
-        "100 photographs",
+        "100 photographs, with model-labelled boxes",
         "probably Lazebnik, Schmid and Ponce, ICCV 2005",
-        lambda: _listed("egrets/.+", "egret"),
+        lambda: _listed("egrets/.+", "egret", read=annotations.egret),
         "egrets/",
     ),
     "buildings": Source(
