@@ -113,9 +113,11 @@ def inverse_normaliser(
     return stored(lambda: 1 / jnp.maximum(local_mean, floor))
 
 
-def saturate(response: Float[Array, "*shape"], saturation: Float[ArrayLike, ""]) -> Float[Array, "*shape"]:
+def saturate(
+    response: Float[AnyArray, "*shape"], saturation: Float[ArrayLike, ""]
+) -> Float[AnyArray, "*shape"]:
     """The paper's sigmoid, ξ·tanh(r/ξ)."""
-    return saturation * jnp.tanh(response * (1 / saturation))
+    return saturation * namespace(response, saturation).tanh(response * (1 / saturation))
 
 
 @jax.jit

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 from jaxtyping import Float
@@ -17,6 +18,7 @@ from abm_jax.detection.results import Detection, Strokes
 from abm_jax.images import ImageLike, load_image, resize
 from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
 from abm_jax.plot.layout import grid
+from abm_jax.template import Template
 
 COLORS = ("#ffd21f", "#27e0f0", "#ff6fc8", "#7dff63", "#ff9036")  # to stand out on grey
 INK_COLORS = ("#b4231f", "#1259a8", "#1b7a36", "#7a3397", "#b05c00")  # to stand out on white
@@ -28,7 +30,7 @@ _FADE = 0.45  # each coarser layer of a multi-scale template is so much fainter
 _BAR = np.array([[-1, 0], [-0.8, 0.11], [0.8, 0.11], [1, 0], [0.8, -0.11], [-0.8, -0.11]])
 
 
-def _frame(ax: Axes | None, shape: tuple[int, ...], title: str | None) -> Axes:
+def frame(ax: Axes | None, shape: tuple[int, ...], title: str | None = None) -> Axes:
     """Axes in the pixel coordinates of an image of `shape`."""
     ax = (
         ax
@@ -47,7 +49,7 @@ def image(picture: ImageLike, *, ax: Axes | None = None, title: str | None = Non
     """A grey image over its own range, darkened by the share `dim`."""
     grey = load_image(picture)
     rows, cols = grey.shape
-    ax = _frame(ax, grey.shape, title)
+    ax = frame(ax, grey.shape, title)
     if (zoom := _LARGEST_SHOWN_PX / max(rows, cols)) < 1:
         grey = resize(grey, (max(round(rows * zoom), 1), max(round(cols * zoom), 1)))
     low, high = grey.min(), grey.max()
@@ -70,7 +72,7 @@ def heat_map(
     colorbar: bool = True,
 ) -> Axes:
     """One map, bright where it is high."""
-    ax = _frame(ax, values.shape, title)
+    ax = frame(ax, values.shape, title)
     shown = ax.imshow(np.asarray(values), cmap=_HEAT, vmin=limits[0], vmax=limits[1])
     if colorbar:
         ax.figure.colorbar(shown, cax=ax.inset_axes((1.03, 0, 0.04, 1))).ax.tick_params(labelsize=8)
@@ -95,19 +97,23 @@ def strokes(
     rows = np.asarray(elements.rows)[:, None] - along * np.sin(angles) + across * np.cos(angles)
     cols = np.asarray(elements.cols)[:, None] + along * np.cos(angles) + across * np.sin(angles)
     shades = np.column_stack([np.tile(colors.to_rgb(color), (len(rows), 1)), np.clip(strengths, 0, 1)])
-    bars = PolyCollection(list(np.stack([cols, rows], axis=-1)), facecolors=shades, linewidths=0)
+    bars = PolyCollection(cast(Any, np.stack([cols, rows], axis=-1)), facecolors=shades, linewidths=0)
     ax.add_collection(bars, autolim=False)
     return bars
+
+
+def strengths(model: Template) -> Float[np.ndarray, " elements"]:
+    """How opaque each of a template's bars is drawn."""
+    return (model.mean_responses / max(model.mean_responses.max(), 1e-9)) ** 2
 
 
 def template(
     model: AnyTemplate, *, ax: Axes | None = None, title: str | None = None, color: str = "black"
 ) -> Axes:
     """A template as bars, darker where the element's mean response is greater."""
-    ax = _frame(ax, model.size, title)
+    ax = frame(ax, model.size, title)
     for depth, layer in enumerate(model.layers if isinstance(model, MultiScaleTemplate) else [model]):
-        strengths = layer.mean_responses / max(layer.mean_responses.max(), 1e-9)
-        strokes(ax, layer.elements, strengths**2 * _FADE**depth, layer.config, color=color)
+        strokes(ax, layer.elements, strengths(layer) * _FADE**depth, layer.config, color=color)
     return ax
 
 
@@ -133,7 +139,7 @@ def sketch(
 ) -> Axes:
     """A deformed template on white, framed by its box; darker where the element found a stronger edge."""
     top, left, bottom, right = found.box
-    ax = _frame(ax, (round(bottom - top), round(right - left)), title)
+    ax = frame(ax, (round(bottom - top), round(right - left)), title)
     ax.set(xlim=(left - 0.5, right - 0.5), ylim=(bottom - 0.5, top - 0.5))
     _draw_detection(ax, found, color)
     return ax
@@ -150,7 +156,7 @@ def overlay(
 ) -> Axes:
     """Sketches over their photograph, with boxes and scores. Without `show_photo` they lie on white."""
     photo = load_image(photo)
-    ax = image(photo, ax=ax, title=title, dim=0.25) if show_photo else _frame(ax, photo.shape, title)
+    ax = image(photo, ax=ax, title=title, dim=0.25) if show_photo else frame(ax, photo.shape, title)
     palette = COLORS if show_photo else INK_COLORS
     for index, detection in enumerate([found] if isinstance(found, Detection) else found):
         color = palette[index % len(palette)]
