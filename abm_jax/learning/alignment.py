@@ -37,8 +37,8 @@ class Alignment(Drawable, Savable):
 
     Attributes:
         detections: One for each photograph, in their order. A low score marks one without the object.
-        history: Each iteration after the race between the starts: its one template, a match for each
-            photograph, and the total score of the distinct photographs.
+        history: Each iteration of the winning start on the full maps, up to the best: its one template,
+            a match for each photograph, and the total score of the distinct photographs.
     """
 
     template: AnyTemplate
@@ -198,7 +198,10 @@ def align(
         return sketch(store, on_levels(store, held(store, found, matches)), room)
 
     first = sketch_matches(store, matches, sketch)
-    steps = alternate(store, first, mixture(), sketch_in_place, n_iterations=n_iterations)
+    again = sketch if box is None else sketch_in_place
+    steps = alternate(store, first, mixture(), again, n_iterations=n_iterations)
+    # The sketch is greedy, so an iteration may lose a little.
+    steps = steps[: 1 + int(np.argmax([step.log_likelihood for step in steps]))]
     found = store.detections(steps[-1].matches, steps[-1].templates)
     every = np.arange(len(owners))
     history = [step._replace(matches=step.matches.select(owners)._replace(images=every)) for step in steps]

@@ -38,6 +38,15 @@ def _encode(store: MapStore, templates: Sequence[Template], spacing: float) -> M
     return Matches.joined(thread_map(encode_one, range(len(store))))
 
 
+def _centred(template: Template) -> Template:
+    """The strokes moved to the middle of their box. At its rim they would escape the blocking."""
+    points = np.array([template.rows, template.cols])
+    strengths, last = template.mean_responses**2, np.array(template.size) - 1
+    step = np.round(last / 2 - np.average(points, axis=1, weights=strengths))
+    rows, cols = points + np.clip(step, -points.min(axis=1), last - points.max(axis=1))[:, None]
+    return template.replace(rows=rows, cols=cols)
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Codebook(Drawable, Savable):
     """Templates that recur in a set of photographs, the one that explains most first.
@@ -113,7 +122,7 @@ def learn_codebook(
     def sketch(store: MapStore, matches: Matches, room: int) -> Template:
         order = np.argsort(-matches.scores, kind="stable")
         spread = np.linspace(0, len(order) - 1, min(len(order), _MOST_TEACHERS)).astype(int)
-        return sketcher(n_elements)(store, matches.select(order[spread]), _MOST_TEACHERS)
+        return _centred(sketcher(n_elements)(store, matches.select(order[spread]), _MOST_TEACHERS))
 
     def run(generator: np.random.Generator) -> Run:
         images = generator.integers(len(store), size=n_templates)

@@ -4,7 +4,7 @@ No figure is registered with pyplot, so none piles up. A returned Figure shows i
 """
 
 from abm_jax.plot import scales  # noqa: F401 (registers its pictures)
-from abm_jax.plot.alignment import located
+from abm_jax.plot.alignment import coded, located
 from abm_jax.plot.classification import auc_curves, roc_curves, weights
 from abm_jax.plot.clustering import held_out_likelihood, iterations, likelihood_trace, members
 from abm_jax.plot.composition import dictionary, part_maps, parts
@@ -16,6 +16,7 @@ from abm_jax.plot.synthesis import reconstructions, scale_templates
 
 __all__ = [
     "auc_curves",
+    "coded",
     "detection_rates",
     "detections",
     "dictionary",

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from abm_jax.detection.results import Detection
-from abm_jax.images import ImagesLike, image_list
+from abm_jax.images import ImageLike, ImagesLike, image_list
 from abm_jax.learning.alignment import Alignment
 from abm_jax.learning.close_ups import CloseUps
 from abm_jax.learning.codebook import Codebook
@@ -14,7 +15,7 @@ from abm_jax.learning.motion import MovingTemplate
 from abm_jax.learning.tuning import Tuning
 from abm_jax.multiscale import MultiScaleTemplate
 from abm_jax.plot import panels
-from abm_jax.plot.figures import figure_of, templates
+from abm_jax.plot.figures import figure_of
 from abm_jax.plot.layout import Figure, grid
 from abm_jax.template import Template
 
@@ -57,6 +58,28 @@ def located(
     return figure
 
 
+def coded(
+    photo: ImageLike,
+    codebook: Codebook,
+    *,
+    ax: Axes | None = None,
+    title: str | None = None,
+    show_photo: bool = True,
+) -> Axes:
+    """A photograph's code, each match in the colour that its template has in the codebook's picture."""
+    found = codebook.encode(photo)
+    ax = panels.overlay(found.photo, [], ax=ax, title=title, show_photo=show_photo)
+    for match in found:
+        config, color = match.template.config, _word_color(codebook.templates.index(match.template))
+        strengths = match.elements.responses / config.saturation
+        panels.strokes(ax, match.elements, strengths, config, scale=match.scale, color=color)
+    return ax
+
+
+def _word_color(index: int) -> str:
+    return f"C{index % 10}"
+
+
 @figure_of.register
 def _(result: Alignment) -> Figure:
     layers, shown = _layers(result), _by_score(result.detections, 5)
@@ -96,7 +119,10 @@ def _(result: MovingTemplate) -> Figure:
 
 @figure_of.register
 def _(result: Codebook) -> Figure:
-    return templates(result.templates, titles=[f"{count} matches" for count in result.counts], n_cols=5)
+    figure, axes = grid(len(result.templates), n_cols=10, panel_inches=(1.25, 1.05))
+    for index, (ax, word, count) in enumerate(zip(axes, result.templates, result.counts, strict=True)):
+        panels.template(word, ax=ax, title=f"{count} matches", color=_word_color(index))
+    return figure
 
 
 @figure_of.register
