@@ -28,7 +28,7 @@ def _signed_strokes(ax: Axes, elements: Elements, weights: np.ndarray, config: C
 
 def weights(model: Template | BoostedTemplate, *, ax: Axes | None = None, title: str | None = None) -> Axes:
     """Elements as opaque as they are heavy: black if an edge counts for the object, and red if against."""
-    ax = panels._frame(ax, model.size, title)
+    ax = panels.frame(ax, model.size, title)
     signed = model.weights if isinstance(model, Template) else model.stumps.votes
     _signed_strokes(ax, model.elements, signed, model.config)
     return ax

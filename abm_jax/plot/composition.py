@@ -18,7 +18,7 @@ def parts(
 ) -> Axes:
     """A composite model with a colour for each part, a ring at each joint and, if few, their names."""
     model = model.composite
-    ax = panels._frame(ax, model.size, title)
+    ax = panels.frame(ax, model.size, title)
     flat, first = model.flat, 0
     strengths = (flat.mean_responses / max(flat.mean_responses.max(), 1e-9)) ** 2
     for index, part in enumerate(model.parts):

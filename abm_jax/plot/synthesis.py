@@ -31,13 +31,13 @@ def scale_templates(model: Synthesis, *, n_elements: int | None = None) -> Figur
 
     for index, config in enumerate(dictionary.configs):
         chosen = scales == index
-        panels._frame(axes[index], model.size, f"{chosen.sum()} Gabors of {2 * config.filter_radius + 1} px")
+        panels.frame(axes[index], model.size, f"{chosen.sum()} Gabors of {2 * config.filter_radius + 1} px")
         if chosen.any():
             elements = Elements(orientations[chosen], rows[chosen], cols[chosen])
             panels.strokes(axes[index], elements, strengths(chosen), config)
     if dictionary.dog_sigmas_px:
         dogs = np.flatnonzero(planes >= dictionary.n_gabors)
-        ax = panels._frame(axes[-1], model.size, f"{len(dogs)} DoGs")
+        ax = panels.frame(axes[-1], model.size, f"{len(dogs)} DoGs")
         for dog, strength in zip(dogs, strengths(dogs), strict=True):
             radius = 1.92 * dictionary.dog_sigmas_px[planes[dog] - dictionary.n_gabors]
             color = panels.INK_COLORS[int(coefficients[dog, :, 0].sum() < 0)]
