@@ -28,11 +28,34 @@ _pool = ThreadPoolExecutor(N_THREADS, "abm_jax", initializer=lambda: setattr(_wo
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`map` on all cores. Within another `thread_map`, which has them already, it is a plain loop."""
+    """`map` on all cores. It can be nested: threads that run out of outer items help with inner ones."""
     items = list(items)
-    if len(items) < 2 or hasattr(_worker, "inside"):
+    if len(items) < 2:
         return [function(item) for item in items]
-    return list(_pool.map(function, items))
+    if not hasattr(_worker, "inside"):
+        return list(_pool.map(function, items))
+
+    waiting = collections.deque((index, function, item) for index, item in enumerate(items))
+    results: dict[int, Result] = {}
+    helpers = [_pool.submit(_work_through, waiting) for _ in range(min(N_THREADS, len(items)) - 1)]
+    try:
+        results |= _work_through(waiting)
+    finally:
+        waiting.clear()
+        started = [helper for helper in helpers if not helper.cancel()]
+    for helper in started:
+        results |= helper.result()
+    return [results[index] for index in range(len(items))]
+
+
+def _work_through(waiting: collections.deque) -> dict[int, Any]:
+    results: dict[int, Any] = {}
+    while True:
+        try:
+            index, function, item = waiting.popleft()
+        except IndexError:
+            return results
+        results[index] = function(item)
 
 
 def one_core_jit(function: Callable, **options: Any) -> Callable:

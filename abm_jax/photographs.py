@@ -28,9 +28,18 @@ def _folder(package: str) -> Path:
     return Path(spec.origin).parent
 
 
+def _load(files: dict[str, list[str]]) -> tuple[Grey, ...]:
+    paths = [_folder(package) / name for package, names in files.items() for name in names]
+    return tuple(thread_map(load_image, paths))
+
+
 @functools.cache
 def background_photographs() -> tuple[Grey, ...]:
     """Seven grey photographs, 1.8 megapixels in all."""
-    return tuple(
-        thread_map(load_image, [_folder(package) / name for package in _FILES for name in _FILES[package]])
-    )
+    return _load(_FILES)
+
+
+@functools.cache
+def texture_photographs() -> tuple[Grey, ...]:
+    """Brick, grass and gravel. The other photographs alone are smoother than scenes outdoors are."""
+    return _load({"skimage": ["data/brick.png", "data/grass.png", "data/gravel.png"]})

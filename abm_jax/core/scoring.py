@@ -17,16 +17,24 @@ def flat_index(elements: Elements, rows: int, cols: int) -> Int[AnyArray, "*elem
     return (elements.orientations * rows + elements.rows) * cols + elements.cols
 
 
+def _product(weight: Real[Array, ""], values: Real[Array, " length"]) -> Real[Array, " length"]:
+    """Of 16-bit integers, the upper half of the product, which is one machine instruction."""
+    if weight.dtype != jnp.int16:
+        return weight * values
+    return (values.astype(jnp.int32) * weight.astype(jnp.int32) >> 16).astype(jnp.int16)
+
+
 def shifted_sum(
     line: Real[Array, " pixels"],
     starts: Int[Array, " elements"],
-    weights: Float[Array, " elements"],
+    weights: Real[Array, " elements"],
     length: int,
     n_elements: Int[ArrayLike, ""] | None = None,
-) -> Float[Array, " length"]:
+) -> Real[Array, " length"]:
     """Σ weight × `line[start : start + length]`. On flattened maps, every shift is such a slice.
 
-    A traced `n_elements` skips the padding at the end, whose weights must be 0.
+    A traced `n_elements` skips the padding at the end, whose weights must be 0. Weights of type int16
+    count in units of 2⁻¹⁶, and give a 16-bit sum of 15-bit values, which is nearly twice as fast.
     """
     spare = -len(weights) % GROUP
     grouped_starts, grouped_weights = (
@@ -36,7 +44,7 @@ def shifted_sum(
     def add_group(group: Array, total: Array) -> Array:
         terms = (window(table, (group, 0), (1, GROUP))[0] for table in (grouped_starts, grouped_weights))
         for start, weight in zip(*terms, strict=True):
-            total += weight * window(line, (start,), (length,)).astype(total.dtype)
+            total += _product(weight, window(line, (start,), (length,)).astype(total.dtype))
         return total
 
     n_groups = len(grouped_starts) if n_elements is None else (n_elements + GROUP - 1) // GROUP

@@ -3,12 +3,15 @@
 Tiles stay in the processor's cache, bound the memory, and compile once for all photographs.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt16
+from jax import lax
+from jaxtyping import Array, Float, Int, UInt16
 
 from abm_jax.core import filters
 from abm_jax.core.config import Config
@@ -19,8 +22,8 @@ from abm_jax.parallel import one_core_jit, scratch, thread_map
 
 # A larger image is filtered twice, for its normaliser and for its maps, instead of keeping its energy.
 MAX_KEPT_ENERGY_PX = 7_000_000
-# The search reads MAX1 as 16-bit shares of the saturation: half the memory, and within 1e-5 of it.
-QUANTA = 65535
+# The search reads MAX1 as 15-bit shares of the saturation: half the memory, and within 2e-5 of it.
+QUANTA = 2**15 - 1
 
 
 class Region(NamedTuple):
@@ -87,8 +90,19 @@ def tile_side(config: Config) -> int:
 
 
 @one_core_jit
-def _energy(padded: Float[Array, "padded_rows padded_cols"], config: Config) -> tuple[Array, Array]:
-    energy = filters.valid_energy(padded, config)
+def _energy(
+    padded: Float[Array, "side side"], in_use: Int[Array, " 2"], config: Config
+) -> tuple[Array, Array]:
+    """A tile's energy and its mean. At the image's edge, few rows or columns are `in_use`, and it saves them."""
+    side = len(padded)
+    short = filters.fast_fft_length(side * 3 // 5)
+
+    def corner(rows: int, cols: int) -> Array:
+        energy = filters.valid_energy(padded[:rows, :cols], config)
+        return jnp.pad(energy, [(0, 0), (0, side - rows), (0, side - cols)])
+
+    corners = [functools.partial(corner, *shape) for shape in itertools.product([short, side], repeat=2)]
+    energy = lax.switch(2 * (in_use[0] > short) + (in_use[1] > short), corners)
     return energy, filters.orientation_mean(energy)
 
 
@@ -131,8 +145,9 @@ class FilteredImage:
         self.greatest_energy = float(self._local_mean.max()) if greatest_energy is None else greatest_energy
 
     def _filter(self, tile: Region) -> tuple[Array, Array]:
-        margin = self.config.filter_radius + self.config.max_shift
-        return _energy(_mirrored(self.image, tile.grown(margin)), self.config)
+        seen = tile.grown(self.config.filter_radius + self.config.max_shift)
+        ends = np.add(self.image.shape, self.config.filter_radius)
+        return _energy(_mirrored(self.image, seen), (ends - seen[:2]).astype(np.int32), self.config)
 
     def _mean_energy(self) -> Grey:
         out = np.empty(self.image.shape, np.float32)

@@ -8,9 +8,8 @@ import numpy as np
 from abm_jax.core.background import Background, histogram
 from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.detection.pyramid import Pyramid
-from abm_jax.detection.tiles import QUANTA
 from abm_jax.images import Grey, ImagesLike, image_list
-from abm_jax.photographs import background_photographs
+from abm_jax.photographs import background_photographs, texture_photographs
 
 _SAMPLES = 2**17  # from each photograph; a fixed number compiles once
 
@@ -35,7 +34,7 @@ def _pool(photos: Sequence[Grey], config: Config) -> Background:
 
 @functools.lru_cache(maxsize=64)
 def _default_background(config: Config) -> Background:
-    return _pool(background_photographs(), config)
+    return _pool(background_photographs() + texture_photographs(), config)
 
 
 def pool_background(photos: ImagesLike | None = None, *, config: Config = DEFAULT_CONFIG) -> Background:
@@ -51,11 +50,3 @@ def pool_background(photos: ImagesLike | None = None, *, config: Config = DEFAUL
         max_turn=min(1, (config.n_orientations - 1) // 2),
     )
     return _default_background(plain)
-
-
-@functools.lru_cache(maxsize=64)
-def chance_response(config: Config) -> float:
-    """The mean MAX1 of the bundled photographs: what an element collects where there is no object."""
-    levels = (Pyramid(photo, config).level(1.0) for photo in background_photographs())
-    means = [_sample(level.quantised_max1(level.region)).mean() for level in levels]
-    return float(np.mean(means) * config.saturation / QUANTA)

@@ -10,14 +10,16 @@ from jaxtyping import Bool, Float
 from abm_jax.core import filters, pursuit
 from abm_jax.core.background import Background, fit_weights
 from abm_jax.core.config import DEFAULT_CONFIG, Config
+from abm_jax.core.elements import Elements
+from abm_jax.core.pooling import trace_back
 from abm_jax.images import ImagesLike, image_list, load_images
-from abm_jax.learning.background import chance_response, pool_background
+from abm_jax.learning.background import pool_background
 from abm_jax.parallel import N_THREADS, aligned_zeros, one_core_jit, round_up, thread_map
 from abm_jax.progress import progress_bar
 from abm_jax.template import MAX_ELEMENTS, MAX_SIDE_PX, Template
 
 MAX_MAP_BYTES = 16 * 2**30
-AUTO_MARGIN = 1.5  # "auto" keeps elements that respond this many times as much as they would by chance
+_CHANCE_DEVIATIONS = 3.5  # the best of some thousands of independent places lies this far above their mean
 _ELEMENT_BUCKET = 256
 _CHUNK = 4  # images pooled in one call; every bucket of images is a multiple of it
 
@@ -90,6 +92,17 @@ def pursue_maps(
     return jax.tree.map(lambda values: np.asarray(values)[used[: values.ndim]], picks)
 
 
+def _chance_response(maps: TrainingMaps, weights: Float[np.ndarray, " images"]) -> float:
+    """The mean response that the best element would reach if the images had nothing in common."""
+    shares, rng = weights / weights.sum(), np.random.default_rng(0)
+    places = Elements(*(rng.integers(side, size=256) for side in maps.sum1.shape[1:]))
+    heaviest = np.argsort(-shares)[: min(np.count_nonzero(shares), 64)]
+    responses = np.array([trace_back(maps.sum1[image], places, maps.config)[1] for image in heaviest])
+    best = responses.mean() + _CHANCE_DEVIATIONS * responses.std() * np.linalg.norm(shares)
+    # One or two images agree by chance wherever they have an edge; then the strong edges are kept.
+    return min(float(best), 0.8 * maps.config.saturation)
+
+
 def sketch_maps(
     maps: TrainingMaps,
     weights: Float[np.ndarray, " images"],
@@ -107,7 +120,7 @@ def sketch_maps(
         # There is hardly room for more strokes than squares of a filter's radius.
         room = min(maps.size[0] * maps.size[1] // config.filter_radius**2 + 1, MAX_ELEMENTS)
         picks = pursue_maps(maps, weights, room, allowed=allowed)
-        n_picks = max(int((picks.mean_response > AUTO_MARGIN * chance_response(config)).sum()), 1)
+        n_picks = max(int((picks.mean_response > _chance_response(maps, weights)).sum()), 1)
     else:
         picks, n_picks = pursue_maps(maps, weights, n_elements, allowed=allowed), n_elements
     if not len(picks.mean_response):
@@ -181,7 +194,7 @@ def learn(
 
     Args:
         images: A folder, glob, list or (n, rows, cols) array; one image alone works too.
-        n_elements: How many strokes. "auto" stops when they respond little more than background does.
+        n_elements: How many strokes. "auto" stops when the images agree on one no more than by chance.
         config: The filters and the elements' freedom.
         weights: How much each image counts.
         masks: True on the object, one for each image or one for all. Edges elsewhere are ignored.

@@ -45,14 +45,16 @@ def detection(rng, rows, cols):
     scenery = sorted(path for path in datasets.fetch("bsds", split="train") if path.suffix == ".jpg")
     photo = grey(rng.choice(scenery), rows, cols)
     top, left = rng.integers(rows - 120), rng.integers(cols - 120)
-    turned = Image.fromarray(unseen).rotate(rng.uniform(-20, 20), Image.BICUBIC, fillcolor=unseen.mean())
+    turned = Image.fromarray(unseen).rotate(
+        rng.uniform(-20, 20), Image.BICUBIC, fillcolor=float(unseen.mean())
+    )
     photo[top : top + 120, left : left + 120] = turned
     template = abm.learn(np.stack(images), n_elements=50)
     elements = np.column_stack([template.orientations, template.rows, template.cols])
     weights, angles = np.asarray(template.weights), [11.25 * turn for turn in TURNS]
 
     def ours():
-        search = dict(scales=SCALES, angles_deg=angles, flip=True)
+        search = {"scales": SCALES, "angles_deg": angles, "flip": True}
         return abm.detect(photo, template, **search, max_detections=1, threshold=-np.inf)[0].score
 
     def theirs():

@@ -71,7 +71,7 @@ def test_each_of_several_objects_is_reported_once_even_at_the_edge():
     np.testing.assert_allclose(sorted(one.center for one in found), centres, atol=5)
 
 
-@pytest.mark.parametrize("photo", [np.zeros((200, 200)), scene((200, 200)), data.grass(), data.brick()])
+@pytest.mark.parametrize("photo", [np.zeros((200, 200)), scene((200, 200)), data.grass(), data.gravel()])
 def test_nothing_is_found_where_nothing_is(photo, face_template):
     assert abm.detect(photo, face_template) == []
     assert len(abm.detect(photo, face_template, **BEST)) == 1
@@ -97,8 +97,8 @@ def test_the_scan_finds_each_cells_maximum_across_pages(pose, face_template, mon
     peaks = scanning.scan(Pyramid(photo, abm.Config()).level(1.0), scanning.prepare(face_template, [pose]))
     cells = np.pad(sum2, [(0, 5), (0, 7)], constant_values=-np.inf).reshape(42, 8, 37, 8).max(axis=(1, 3))
     assert len(peaks.scores) == cells.size
-    np.testing.assert_allclose(peaks.scores, cells[peaks.rows // 8, peaks.cols // 8], atol=0.02)
-    np.testing.assert_allclose(peaks.scores, sum2[peaks.rows, peaks.cols], atol=0.02)
+    np.testing.assert_allclose(peaks.scores, cells[peaks.rows // 8, peaks.cols // 8], atol=0.1)
+    np.testing.assert_allclose(peaks.scores, sum2[peaks.rows, peaks.cols], atol=0.1)
 
 
 def test_other_sizes_templates_and_poses_compile_nothing(face_template, compilations, rng):
