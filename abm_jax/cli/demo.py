@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
     found = abm.detect(data.astronaut(), template)
     print(f"In the astronaut's portrait: {found}")
 
-    figure, (mean, bars, deformed, photo) = abm.plot.grid(4, panel_inches=(3.7, 2.45))
+    figure, (mean, bars, deformed, photo) = abm.plot.grid(4, panel_inches=(4.1, 2.45))
     mean.get_gridspec().set_width_ratios([1, 1, 1, 1.75])  # type: ignore[union-attr]
     abm.plot.image(faces.mean(axis=0), ax=mean, title=f"the mean of {len(faces)} training faces")
     abm.plot.template(template, ax=bars, title="the learned template")
