@@ -7,7 +7,6 @@ from pathlib import Path
 
 import abm_jax as abm
 from abm_jax.cli import options
-from abm_jax.composition import Script
 from abm_jax.detection.detect import check_options
 from abm_jax.detection.space import SearchSpace
 
@@ -72,7 +71,8 @@ def _identity(path: Path) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    model = Script.load(args.model) if args.model.suffix.lower() == ".json" else abm.load(args.model)
+    is_script = args.model.suffix.lower() == ".json"
+    model = abm.composition.Script.load(args.model) if is_script else abm.load(args.model)
     model = getattr(model, "template", model)  # an alignment holds one
     poses = {"scales": args.scales, "angles_deg": args.angles, "flip": args.flip, "stretches": args.stretches}
     search = {**poses, "max_detections": args.max_detections, "threshold": args.threshold}
