@@ -29,6 +29,7 @@ _KINDS = {
     "Detection": "abm_jax.detection.results",
     "Dictionary": "abm_jax.learning.dictionary",
     "Freedom": "abm_jax.composition.parts",
+    "Hierarchy": "abm_jax.composition.hierarchy",
     "LocalTemplates": "abm_jax.learning.local",
     "Matches": "abm_jax.learning.matches",
     "MovingTemplate": "abm_jax.learning.motion",

@@ -1,6 +1,7 @@
 """Templates made of templates: parts that move, hierarchies learned by EM, and shape scripts."""
 
 from abm_jax.composition.drawings import learn_drawing
+from abm_jax.composition.hierarchy import Hierarchy, learn_hierarchy
 from abm_jax.composition.model import Composite
 from abm_jax.composition.motifs import MOTIFS, motif, motif_drawing
 from abm_jax.composition.parts import Freedom, Part
@@ -15,6 +16,7 @@ __all__ = [
     "CompositeDetection",
     "Cuts",
     "Freedom",
+    "Hierarchy",
     "Part",
     "Scene",
     "Script",
@@ -23,6 +25,7 @@ __all__ = [
     "choose_cut",
     "egret_script",
     "learn_drawing",
+    "learn_hierarchy",
     "motif",
     "motif_drawing",
     "split",

@@ -38,6 +38,11 @@ def checked_motif(name: Any, length_px: Any, width_px: Any) -> tuple[int, int]:
     return round(length), 0 if name == "line" else round(width)
 
 
+def motif_points(name: str, length_px: float, width_px: float) -> np.ndarray:
+    """Points on a motif's lines, as (row, col) from its centre."""
+    return ((np.concatenate(_LINES[name]()) - 0.5) * (length_px, width_px))[:, ::-1]
+
+
 def motif_drawing(name: str, *, length_px: float = 60, width_px: float = 30) -> Grey:
     """A motif's clean drawing, white on black. The options are those of `motif`."""
     length, width = checked_motif(name, length_px, width_px)

@@ -31,10 +31,11 @@ class CompositeDetection(Detection):
 
     @property
     def corners(self) -> Float[np.ndarray, "4 2"]:
-        """The corners of the smallest box in the object's pose that holds the parts where they lie."""
-        matrix = pose_matrix(self.pose)
-        upright = np.linalg.solve(matrix, np.concatenate([fit.corners for fit in self.fits]).T)
-        (top, left), (bottom, right) = upright.min(axis=1), upright.max(axis=1)
+        """The corners of a box that follows the parts: it leaves the model's margins around the strokes."""
+        matrix, flat = pose_matrix(self.pose), self.template.flat
+        upright, home = np.linalg.solve(matrix, self.elements[1:3]), np.array(flat.elements[1:])
+        top, left = upright.min(axis=1) - home.min(axis=1) - 0.5
+        bottom, right = upright.max(axis=1) - home.max(axis=1) - 0.5 + flat.size
         return np.array([[top, left], [top, right], [bottom, right], [bottom, left]]) @ matrix.T
 
 

@@ -184,7 +184,7 @@ class CompositeMatcher:
         elements = Elements(orientations, home.rows - covered.top, home.cols - covered.left)
         deformed, responses = pooling.trace_back(sum1, elements, config)
         # Where an element's home is outside the level, MAX1 is 0 and it stays where it is.
-        inside = pooling.read(np.broadcast_to(True, (len(sum1), *self.scene.level(scale).shape)), home) > 0
+        inside = pooling.read(np.broadcast_to(1, (len(sum1), *self.scene.level(scale).shape)), home) > 0
         orientations, rows, cols = np.where(inside, deformed, elements)
         responses = np.where(inside, responses * np.float32(config.saturation / QUANTA), 0)
         pose = Pose(*(values[choice.version].item() for values in node.poses))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from abm_jax.composition.model import Composite
-from abm_jax.composition.motifs import checked_motif, motif
+from abm_jax.composition.motifs import checked_motif, motif, motif_points
 from abm_jax.composition.parts import (
     MAX_PARTS,
     Freedom,
@@ -24,7 +24,7 @@ from abm_jax.composition.parts import (
 )
 from abm_jax.composition.scene import CompositeMatcher
 from abm_jax.core.config import DEFAULT_CONFIG, Config
-from abm_jax.core.poses import Pose, corner_offsets
+from abm_jax.core.poses import Pose, corner_offsets, pose_matrix
 from abm_jax.drawable import Drawable
 from abm_jax.files import write_text
 from abm_jax.images import Grey
@@ -134,6 +134,12 @@ class Shape:
         length, width = checked_motif(self.motif, self.length_px, self.width_px)
         return self.center + np.asarray(corner_offsets((width, length), Pose(angle_deg=self.angle_deg)))
 
+    @property
+    def outline(self) -> np.ndarray:
+        """Points on the motif's lines."""
+        points = motif_points(self.motif, self.length_px, self.width_px)
+        return self.center + points @ np.asarray(pose_matrix(Pose(angle_deg=self.angle_deg))).T
+
     def part(self, origin: Point, config: Config) -> Part:
         """The motif, learned and put in its place in a box whose first pixel is at `origin`."""
         template = motif(self.motif, length_px=self.length_px, width_px=self.width_px, config=config)
@@ -209,7 +215,7 @@ class Script(Drawable):
 
     @functools.cached_property
     def _bounds(self) -> np.ndarray:
-        corners = np.concatenate([shape.corners for shape in self.shapes]).round(6)
+        corners = np.concatenate([shape.outline for shape in self.shapes]).round(6)
         return np.array(
             [np.floor(corners.min(axis=0)) - _MARGIN_PX, np.ceil(corners.max(axis=0)) + _MARGIN_PX]
         )

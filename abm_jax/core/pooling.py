@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int, Real
 
 from abm_jax.core.config import Config
 from abm_jax.core.elements import AnyArray, Elements, namespace, stored, window
@@ -74,23 +74,21 @@ def valid_max1(padded: Array, config: Config) -> Array:
 
 
 def pad_for_moves(
-    sum1: Float[AnyArray, "*leading rows cols"], config: Config
-) -> Float[AnyArray, "*leading padded_rows padded_cols"]:
+    sum1: Real[AnyArray, "*leading rows cols"], config: Config
+) -> Real[AnyArray, "*leading padded_rows padded_cols"]:
     """Surround maps with the zeros that a move out of the image meets."""
     return namespace(sum1).pad(sum1, [(0, 0)] * (sum1.ndim - 2) + [(config.max_shift,) * 2] * 2)
 
 
 @jax.jit
 def max1(
-    sum1: Float[AnyArray, "orientations rows cols"], config: Config
-) -> Float[Array, "orientations rows cols"]:
+    sum1: Real[AnyArray, "orientations rows cols"], config: Config
+) -> Real[Array, "orientations rows cols"]:
     """The MAX1 maps: the maximum of SUM1 over turns, and over shifts along the normal."""
     return valid_max1(jnp.asarray(pad_for_moves(sum1, config)), config)
 
 
-def read(
-    maps: Float[AnyArray, "*images orientations rows cols"], elements: Elements
-) -> Float[AnyArray, "..."]:
+def read(maps: Real[AnyArray, "*images orientations rows cols"], elements: Elements) -> Real[AnyArray, "..."]:
     """The maps' values at the elements, as (*images, *elements); 0 for those outside."""
     xp = namespace(maps, elements)
     rows = xp.clip(elements.rows, 0, maps.shape[-2] - 1)
@@ -108,8 +106,8 @@ def perturbations(elements: Elements, config: Config) -> Elements:
 
 
 def trace_back(
-    sum1: Float[AnyArray, "*images orientations rows cols"], elements: Elements, config: Config
-) -> tuple[Elements, Float[AnyArray, "..."]]:
+    sum1: Real[AnyArray, "*images orientations rows cols"], elements: Elements, config: Config
+) -> tuple[Elements, Real[AnyArray, "..."]]:
     """The deformed elements and their responses (which are MAX1), each as (*images, *elements).
 
     Among equal responses the smallest move wins.

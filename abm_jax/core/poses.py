@@ -24,8 +24,8 @@ class Pose(NamedTuple):
     stretch: Any = 1.0
 
 
-def pose_matrix(pose: Pose) -> Float[AnyArray, "2 2"]:
-    """The linear map that a pose applies to (row, column) offsets from the centre."""
+def pose_matrix(pose: Pose) -> Float[AnyArray, "2 2 *poses"]:
+    """The linear map that a pose applies to (row, column) offsets from the centre. Fields may be arrays."""
     xp = namespace(pose)
     cos, sin = xp.cos(xp.deg2rad(pose.angle_deg)), xp.sin(xp.deg2rad(pose.angle_deg))
     widen = xp.sqrt(pose.stretch)

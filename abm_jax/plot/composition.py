@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from abm_jax.composition import Composite, Part, Script, SumMaxMaps
+from abm_jax.composition import Composite, Hierarchy, Part, Script, SumMaxMaps
 from abm_jax.core.poses import Pose
 from abm_jax.geometry import transform
 from abm_jax.plot import panels
@@ -14,7 +14,12 @@ from abm_jax.plot.layout import Figure, grid
 
 
 def parts(
-    model: Composite | Script, *, ax: Axes | None = None, title: str | None = None, names: bool = True
+    model: Composite | Script,
+    *,
+    ax: Axes | None = None,
+    title: str | None = None,
+    names: bool = True,
+    palette: Sequence[str] = panels.INK_COLORS,
 ) -> Axes:
     """A composite model with a colour for each part, a ring at each joint and, if few, their names."""
     model = model.composite
@@ -22,12 +27,12 @@ def parts(
     flat, first = model.flat, 0
     strengths = (flat.mean_responses / max(flat.mean_responses.max(), 1e-9)) ** 2
     for index, part in enumerate(model.parts):
-        own, color = slice(first, first + len(part.template)), panels.part_color(index, panels.INK_COLORS)
+        own, color = slice(first, first + len(part.template)), panels.part_color(index, palette)
         panels.strokes(ax, flat.select(own).elements, strengths[own], model.config, color=color)
         first = own.stop
         if part.parent is not None:
             ax.plot(*part.joint[::-1], "o", markersize=6, markerfacecolor="white", markeredgecolor="black")
-        if names and len(model.parts) <= len(panels.INK_COLORS):
+        if names and len(model.parts) <= len(palette):
             ax.plot([], [], color=color, label=part.name)
     if ax.get_legend_handles_labels()[0]:
         legend = ax.legend(fontsize=7, handlelength=1, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -83,4 +88,5 @@ def _model_figure(result: Composite | Script) -> Figure:
 
 figure_of.register(Composite, _model_figure)
 figure_of.register(Script, _model_figure)
+figure_of.register(Hierarchy, lambda result: _model_figure(result.template))
 figure_of.register(SumMaxMaps, part_maps)
