@@ -4,13 +4,16 @@ BIN := $(VENV)/bin
 # Compiled programs are kept between test runs.
 CACHED := JAX_COMPILATION_CACHE_DIR=$(abspath $(VENV))/xla JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
 
-.PHONY: demo test lint test-data reproduce bench lab
+.PHONY: demo test test-browser lint test-data reproduce bench lab
 
 demo: $(VENV)/.base  ## learn a face, find it, and write out/demo.png
 	$(BIN)/abm demo --out out
 
 test: $(VENV)/.dev  ## offline tests, and every experiment on built-in data
 	$(CACHED) $(BIN)/pytest -n 2 --dist loadfile
+
+test-browser: $(VENV)/.dev  ## drive the widgets in JupyterLab, with the Chromium on PATH or in ABM_CHROMIUM
+	$(CACHED) $(BIN)/pytest -m browser tests/browser
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -26,3 +26,8 @@ jobs:
           path: ~/abm-data
           key: data-${{ hashFiles('abm_jax/datasets/manifest.tsv.xz') }}
       - run: ABM_DATA=~/abm-data .ci/run
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: widget-screenshots-${{ matrix.python }}
+          path: out/screenshots
