@@ -29,7 +29,7 @@ def register(commands: argparse._SubParsersAction) -> None:
         help="how many, or auto (auto)",
     )
     add("--size", type=options.size, metavar="ROWSxCOLS", help="the box; about 100x100 is best (median size)")
-    add("--elements", type=int, default=50, metavar="N", help="strokes of each template (50)")
+    add("--elements", type=int, metavar="N", help="strokes of each template (enough to fill the box)")
     add("--method", choices=METHODS, default="em", help="soft EM, hard EM or active correlation (em)")
     add("--start", choices=STARTS, default="similarity", help="the first partition (similarity)")
     add("--starts", type=int, default=5, metavar="N", help="runs, of which the most likely is kept (5)")

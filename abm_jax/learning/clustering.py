@@ -1,7 +1,7 @@
 """Clustering by a mixture of templates: EM, or k-means with active correlation."""
 
 import dataclasses
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -23,9 +23,9 @@ from abm_jax.learning.engine import (
     sketch_matches,
     sketcher,
 )
-from abm_jax.learning.local import grow_neighbourhoods, prune
+from abm_jax.learning.local import local_start
 from abm_jax.learning.matches import Matches
-from abm_jax.learning.similarity import MAX_COMPARED, similarities, spectral_partition
+from abm_jax.learning.similarity import Similarity, compare, spectral_partition
 from abm_jax.learning.store import CropStore, MapStore
 from abm_jax.progress import progress_bar
 from abm_jax.saving import Savable
@@ -34,7 +34,9 @@ from abm_jax.template import MAX_ELEMENTS, Template
 METHODS = ("em", "hard", "kmeans")
 STARTS = ("similarity", "random", "local")
 _FOLDS = 3
-_LOCAL_NEIGHBOURS, _LOCAL_ITERATIONS = 5, 3
+_CLEAR_ERRORS = 2  # standard errors
+_MOST_USUAL_ELEMENTS = 200
+_MAX_COMPARED = 400  # of more images a sample is compared, so the cost stays in proportion to their number
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -111,37 +113,34 @@ def _correlating(store: CropStore, n_elements: int) -> tuple[CropStore, Sketch]:
     return roots, sketch
 
 
-class _Learner(NamedTuple):
-    """Everything that the runs of one call of `cluster` share."""
+@dataclasses.dataclass(frozen=True)
+class _Learner:
+    """Everything that the runs of one call of `cluster` share. Starts compare the images of the `sample`."""
 
     store: CropStore
+    sample: Int[np.ndarray, " sample"]
+    similarity: Similarity | None
     sketch: Sketch
     method: str
     start: str
-    n_elements: int
     n_iterations: int
 
-    def _first_matches(self, members: np.ndarray, count: int, generator: np.random.Generator) -> Matches:
-        store = self.store
-        if self.start == "random":
-            return store.centred(generator.permutation(members), templates=np.arange(len(members)) % count)
-        sample = np.sort(generator.permutation(members)[: max(MAX_COMPARED, count)])
-        if self.start == "similarity":
-            labels = spectral_partition(similarities(store, sample), count, generator)
-            return store.centred(sample, templates=labels)
-        n_neighbours = min(_LOCAL_NEIGHBOURS, len(sample) // count)
-        local = grow_neighbourhoods(store, sample, n_neighbours, self.n_elements, _LOCAL_ITERATIONS)
-        kept, dropped = prune(local)
-        chosen = [
-            local.matches.select(local.matches.templates == index) for index in [*kept, *dropped][:count]
-        ]
-        return Matches.joined(chosen)._replace(templates=np.arange(count).repeat(n_neighbours))
+    def first_matches(self, members: np.ndarray, count: int, generator: np.random.Generator) -> Matches:
+        """The first partition of the `members` into `count` clusters."""
+        if self.similarity is not None:
+            similarity = self.similarity.among(members)
+            labels = spectral_partition(similarity.values, count, generator)
+            upright = self.store.centred(similarity.images, templates=labels)
+            return upright._replace(flipped=similarity.to_mirror(labels))
+        if self.start == "local":
+            return local_start(self.store, np.intersect1d(members, self.sample), count)
+        return self.store.centred(members, templates=generator.permutation(len(members)) % count)
 
-    def run(self, members: Int[np.ndarray, " members"], count: int, generator: np.random.Generator) -> Run:
-        """One start: `count` templates, learned from the `members` alone."""
-        first = sketch_matches(self.store, self._first_matches(members, count, generator), self.sketch)
+    def run(self, members: Int[np.ndarray, " members"], first: Matches) -> Run:
+        """EM or k-means on the `members` alone."""
+        templates = sketch_matches(self.store, first, self.sketch)
         assign = mixture(hard=self.method != "em", equal_shares=self.method == "kmeans", members=members)
-        return alternate(self.store, first, assign, self.sketch, n_iterations=self.n_iterations)
+        return alternate(self.store, templates, assign, self.sketch, n_iterations=self.n_iterations)
 
 
 def _evidence(step: Step) -> Float[np.ndarray, " images"]:
@@ -151,34 +150,34 @@ def _evidence(step: Step) -> Float[np.ndarray, " images"]:
 
 
 def _held_out(
-    learner: _Learner, members: np.ndarray, max_clusters: int, seed: int, progress: bool
+    learner: _Learner, members: np.ndarray, max_clusters: int, generator: np.random.Generator, progress: bool
 ) -> Float[np.ndarray, "counts members"]:
     """Cross-validated log-likelihood ratios for 1 to `max_clusters` clusters."""
     if len(members) < 2 * _FOLDS:
         raise ValueError(f'n_clusters="auto" needs at least {2 * _FOLDS} different images; give a number')
-    generator = np.random.default_rng(seed)
     folds = generator.permutation(len(members)) % _FOLDS
-    table = np.empty((min(max_clusters, len(members) // _FOLDS), len(members)))
+    table = np.empty((min(max_clusters, len(learner.sample) // _FOLDS), len(members)))
     with progress_bar(len(table) * _FOLDS, "choosing the number", "run", shown=progress) as bar:
         for row, fold in np.ndindex(len(table), _FOLDS):
-            last = learner.run(members[folds != fold], row + 1, generator)[-1]
+            training = members[folds != fold]
+            last = learner.run(training, learner.first_matches(training, row + 1, generator))[-1]
             table[row, folds == fold] = _evidence(last)[members[folds == fold]]
             bar.update()
     return table
 
 
 def _fewest_adequate(held_out: Float[np.ndarray, "counts images"]) -> int:
-    """The fewest clusters whose mean held-out likelihood is within a standard error of the best."""
-    means = held_out.mean(axis=1)
-    error = held_out[means.argmax()].std(ddof=1) / np.sqrt(held_out.shape[1])
-    return int(np.argmax(means >= means.max() - error)) + 1
+    """The fewest clusters whose held-out likelihood, image by image, is not clearly below the best."""
+    losses = held_out[held_out.mean(axis=1).argmax()] - held_out
+    errors = losses.std(axis=1, ddof=1) / np.sqrt(held_out.shape[1])
+    return int(np.argmax(losses.mean(axis=1) <= _CLEAR_ERRORS * errors)) + 1
 
 
 def cluster(
     images: ImagesLike,
     *,
     n_clusters: int | Literal["auto"] = "auto",
-    n_elements: int = 50,
+    n_elements: int | None = None,
     method: Literal["em", "hard", "kmeans"] = "em",
     start: Literal["similarity", "random", "local"] = "similarity",
     max_shift_px: int = 0,
@@ -198,7 +197,8 @@ def cluster(
     Args:
         images: A folder, glob, list or (n, rows, cols) array. Identical images count once.
         n_clusters: How many, or "auto" to choose up to `max_clusters` by held-out likelihood.
-        n_elements: The strokes of each template.
+        n_elements: The strokes of each template; by default enough to fill the box, 156 for 100×100. With
+            few, the clusters part clear images from faint ones rather than one shape from another.
         method: "em" shares an image among the templates, "hard" gives it to the most probable one, and
             "kmeans" to the one with which it correlates best.
         start: The first partition: by "similarity" of the MAX1 maps, "random", or from "local" learning,
@@ -217,12 +217,14 @@ def cluster(
         raise ValueError(
             "k-means has no likelihood by which to choose the number of clusters; give n_clusters"
         )
-    n_elements = checked_count(n_elements, "n_elements", most=MAX_ELEMENTS)
     n_starts, max_clusters = checked_count(n_starts, "n_starts"), checked_count(max_clusters, "max_clusters")
     n_iterations = checked_count(n_iterations, "n_iterations", least=0)
-    seed = checked_count(seed, "seed", least=0, most=2**64)
+    generator = np.random.default_rng(checked_count(seed, "seed", least=0, most=2**64))
 
     crops = load_images(images, size=size)
+    if n_elements is None:
+        n_elements = min(max(crops[0].size // config.filter_radius**2, 1), _MOST_USUAL_ELEMENTS)
+    n_elements = checked_count(n_elements, "n_elements", most=MAX_ELEMENTS)
     members, owners = map(np.array, distinct(list(crops)))
     if count is not None and count > len(members):
         raise ValueError(f"{len(members)} different image(s) cannot fill {count} clusters; ask for fewer")
@@ -230,14 +232,24 @@ def cluster(
         crops, None, config, max_shift_px, scales, angles_deg, flip, progress=progress
     )
     store, sketch = _correlating(plain, n_elements) if method == "kmeans" else (plain, sketcher(n_elements))
-    learner = _Learner(store, sketch, method, start, n_elements, n_iterations)
+    sample = np.sort(generator.permutation(members)[: max(_MAX_COMPARED, count or 0)])
+    similarity = compare(plain, sample) if start == "similarity" and len(sample) > 1 else None
+    learner = _Learner(store, sample, similarity, sketch, method, start, n_iterations)
 
     held_out = None
     if count is None:
-        held_out = _held_out(learner, members, max_clusters, seed, progress)
+        held_out = _held_out(learner, members, max_clusters, generator, progress)
         count = _fewest_adequate(held_out)
     n_starts = 1 if start == "local" or count == 1 else n_starts
-    runs = several_starts(lambda rng: learner.run(members, count, rng), n_starts, seed, progress=progress)
+    finished: dict[bytes, Run] = {}
+
+    def run(generator: np.random.Generator) -> Run:
+        first = learner.first_matches(members, count, generator)
+        if (partition := first.templates.tobytes()) not in finished:  # equal starts end alike
+            finished[partition] = learner.run(members, first)
+        return finished[partition]
+
+    runs = several_starts(run, n_starts, seed, progress=progress)
     last = runs[0][-1]
     return Clustering(
         templates=last.templates

@@ -8,12 +8,16 @@ from jaxtyping import Float, Int
 
 from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.drawable import Drawable
-from abm_jax.images import ImagesLike
+from abm_jax.images import ImagesLike, load_images
+from abm_jax.learning.alignment import distinct
 from abm_jax.learning.engine import Run, Step, alternate, checked_count, sketch_matches, sketcher
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.store import CropStore, MapStore
 from abm_jax.saving import Savable
 from abm_jax.template import MAX_ELEMENTS, Template
+
+MAX_IMAGES = 3000
+N_NEIGHBOURS, N_ELEMENTS, N_ITERATIONS = 5, 40, 3  # the authors' settings
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -67,12 +71,33 @@ def prune(step: Step) -> tuple[list[int], list[int]]:
     return kept, dropped
 
 
+def local_start(store: CropStore, origins: Int[np.ndarray, " origins"], count: int) -> Matches:
+    """The neighbourhoods of `count` local templates, to start a mixture.
+
+    The best-scoring survivors tend to be of one kind, so each next is the one that most raises the
+    images' best scores.
+    """
+    n_neighbours = min(N_NEIGHBOURS, len(origins) // count)
+    step = grow_neighbourhoods(store, origins, n_neighbours, N_ELEMENTS, N_ITERATIONS)
+    kept, dropped = prune(step)
+    candidates = [*kept, *dropped][: max(len(kept), count)]
+    scores = store.best([step.templates[index] for index in candidates]).scores.reshape(len(candidates), -1)
+    explained, chosen = np.full(len(origins), -np.inf), []
+    for _ in range(count):
+        totals = np.maximum(scores[:, origins], explained).sum(axis=1)
+        totals[chosen] = -np.inf
+        chosen.append(int(totals.argmax()))
+        explained = np.maximum(explained, scores[chosen[-1], origins])
+    own = [step.matches.select(step.matches.templates == candidates[index]) for index in chosen]
+    return Matches.joined(own)._replace(templates=np.arange(count).repeat(n_neighbours))
+
+
 def learn_locally(
     images: ImagesLike,
     *,
-    n_neighbours: int = 5,
-    n_elements: int = 40,
-    n_iterations: int = 3,
+    n_neighbours: int = N_NEIGHBOURS,
+    n_elements: int = N_ELEMENTS,
+    n_iterations: int = N_ITERATIONS,
     config: Config = DEFAULT_CONFIG,
     size: tuple[int, int] | None = None,
     progress: bool = False,
@@ -80,7 +105,7 @@ def learn_locally(
     """Find the typical shapes in a mixed set of aligned images, with no number of clusters and no chance.
 
     Args:
-        images: A folder, glob, list or (n, rows, cols) array.
+        images: A folder, glob, list or (n, rows, cols) array. Identical images count once.
         n_neighbours: The images from which each template is learned.
         n_elements: The strokes of each template.
         n_iterations: How often each template chooses its neighbours and is learned again.
@@ -88,9 +113,15 @@ def learn_locally(
     """
     n_elements = checked_count(n_elements, "n_elements", most=MAX_ELEMENTS)
     n_iterations = checked_count(n_iterations, "n_iterations", least=0)
-    store = CropStore.from_images(images, size, config, progress=progress)
-    n_neighbours = checked_count(n_neighbours, f"n_neighbours, for {len(store)} images,", most=len(store))
-    origins = np.arange(len(store))
+    crops = load_images(images, size=size)
+    origins = np.array(distinct(list(crops))[0])
+    if (count := len(origins)) > MAX_IMAGES:
+        raise ValueError(
+            f"local learning compares every pair, so {count} images are past its limit of {MAX_IMAGES}; "
+            "give a sample, or use cluster"
+        )
+    n_neighbours = checked_count(n_neighbours, f"n_neighbours, for {count} different images,", most=count)
+    store = CropStore.from_images(crops, None, config, progress=progress)
     step = grow_neighbourhoods(store, origins, n_neighbours, n_elements, n_iterations)
     kept, _ = prune(step)
     return LocalTemplates(

@@ -1,5 +1,7 @@
 """Learning from roughly aligned crops, in which the object may move, grow, turn and mirror a little."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,19 @@ from abm_jax.learning.engine import alternate, checked_count, mixture, sketch_ma
 from abm_jax.learning.store import CropStore
 from abm_jax.learning.supervised import checked_n_elements
 
-LOCAL_SCALES = (0.9, 1.0, 1.1)
-LOCAL_ANGLES_DEG = (-11.25, 0.0, 11.25)
+# Our defaults, which `cluster(images, **LOCAL_SHIFTS)` takes too.
+LOCAL_SHIFTS: Mapping[str, Any] = MappingProxyType(
+    {"max_shift_px": 6, "scales": (0.9, 1.0, 1.1), "angles_deg": (-11.25, 0.0, 11.25)}
+)
 
 
 def learn_with_shifts(
     images: ImagesLike,
     *,
     n_elements: int = 50,
-    max_shift_px: int = 6,
-    scales: Any = LOCAL_SCALES,
-    angles_deg: Any = LOCAL_ANGLES_DEG,
+    max_shift_px: int = LOCAL_SHIFTS["max_shift_px"],
+    scales: Any = LOCAL_SHIFTS["scales"],
+    angles_deg: Any = LOCAL_SHIFTS["angles_deg"],
     flip: bool = False,
     n_iterations: int = 5,
     config: Config = DEFAULT_CONFIG,

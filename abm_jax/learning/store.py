@@ -283,9 +283,14 @@ class CropStore(MapStore):
         # Among equal scores the first scale wins, so the plainest goes first.
         return sorted(self.space.scales or [1.0], key=lambda scale: abs(np.log(scale)))
 
-    def centred(self, images: Any, scale: float = 1.0, **fields: Any) -> Matches:
+    @property
+    def usual_scale(self) -> float:
+        """The searched scale that is nearest to 1."""
+        return next(iter(self.levels[0]))
+
+    def centred(self, images: Any, scale: float | None = None, **fields: Any) -> Matches:
         """Upright boxes in the middle of some crops, with any templates and weights."""
-        return self.at(images, (np.array(self.size) - 1) / 2, scale, **fields)
+        return self.at(images, (np.array(self.size) - 1) / 2, scale or self.usual_scale, **fields)
 
     def _interleaved(self, scale: float, first: int) -> UInt16[np.ndarray, " pixels_by_crops"]:
         _, row, col, _ = self.centred(0, scale).match(0)
