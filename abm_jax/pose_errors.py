@@ -8,6 +8,9 @@ from jaxtyping import Bool, Float
 
 from abm_jax.core.poses import Pose, pose_matrix
 from abm_jax.detection.results import Detection
+from abm_jax.evaluation import iou
+
+_LEAST_IOU = 0.5
 
 
 class PoseErrors(NamedTuple):
@@ -59,3 +62,30 @@ def common_boxes(found: Sequence[Detection], truth: Any) -> Float[np.ndarray, "i
     centers = _common_points(found, (start + stop) / 2)
     halves = scales * np.median((stop - start) / scales, axis=0) / 2
     return np.hstack([centers - halves, centers + halves])
+
+
+def located(found: Sequence[Detection], truth: Any) -> Bool[np.ndarray, " images"]:
+    """Which of the `common_boxes` overlap their one true box with an IoU of at least 0.5."""
+    return iou(common_boxes(found, truth), np.reshape(truth, (-1, 4))) >= _LEAST_IOU
+
+
+def located_by_constant_box(truth: Any) -> Bool[np.ndarray, " images"]:
+    """The same for one box that never moves: the best among the true boxes and their median."""
+    boxes = np.reshape(truth, (-1, 4))
+    hits = iou(np.vstack([np.median(boxes, axis=0), boxes])[:, None], boxes) >= _LEAST_IOU
+    return hits[hits.sum(axis=1).argmax()]
+
+
+def on_outline(
+    found: Sequence[Detection], masks: Sequence[np.ndarray], *, tolerance: float = 0.03
+) -> Float[np.ndarray, " images"]:
+    """The share of each sketch's strokes that lie on its mask's outline, within `tolerance` of its extent."""
+    from skimage.segmentation import find_boundaries
+
+    def share(sketch: Detection, mask: np.ndarray) -> float:
+        outline = np.argwhere(find_boundaries(mask > 0.5, mode="inner"))
+        strokes = np.column_stack([sketch.elements.rows, sketch.elements.cols])
+        distances = np.linalg.norm(strokes[:, None] - outline, axis=2).min(axis=1)
+        return np.mean(distances <= tolerance * np.ptp(outline, axis=0).max())
+
+    return np.array([share(*pair) for pair in zip(found, masks, strict=True)])

@@ -13,11 +13,21 @@ from abm_jax.detection.space import SCALES_PER_OCTAVE, SearchSpace
 from abm_jax.drawable import Drawable
 from abm_jax.images import Grey, ImagesLike, checked_size, image_list
 from abm_jax.learning.discovery import discover, reframed, spread
-from abm_jax.learning.engine import Run, Step, alternate, checked_count, mixture, sketch_matches, sketcher
+from abm_jax.learning.engine import (
+    Assign,
+    Run,
+    Sketch,
+    Step,
+    alternate,
+    checked_count,
+    mixture,
+    sketch_matches,
+    sketcher,
+)
 from abm_jax.learning.framing import held, on_levels, upright_crop
 from abm_jax.learning.layered import LayeredStore
 from abm_jax.learning.matches import Matches
-from abm_jax.learning.rough import RoughStore
+from abm_jax.learning.rough import RoughStore, near
 from abm_jax.learning.scales import layer_settings
 from abm_jax.learning.store import MapStore
 from abm_jax.multiscale import AnyTemplate
@@ -27,7 +37,7 @@ from abm_jax.template import MAX_ELEMENTS, Template
 DEFAULT_SIDE_PX = 100
 DEFAULT_STARTS = 64
 _LEAST_SHARE = 1 / 3  # of the largest box that fits a photograph: the smallest that is searched
-_GREATEST_SHARE = 1.2
+_GREATEST_SHARE = 1.45  # a wide object that fills its photograph needs a box taller than that
 _BOX_LEEWAY = 1.6  # how much smaller, for its photograph, an object may be than the one in the first box
 
 
@@ -117,6 +127,18 @@ def _from_box(rough: RoughStore, given: Matches, n_elements: int) -> Matches:
     return Matches.joined([given, matches.select(slice(1, None))])
 
 
+def _in_place(reference: Matches, sketch: Sketch) -> tuple[Assign, Sketch]:
+    """A search and a sketch under which the template keeps the frame that it has in `reference`."""
+
+    def hold(store: MapStore, matches: Matches) -> Matches:
+        return on_levels(store, held(store, matches, reference))
+
+    def assign(store: MapStore, templates: Sequence[Template], steps: Run) -> tuple[Matches, float]:
+        return mixture()(near(store, hold(store, store.best(templates)), n_levels=1), templates, steps)
+
+    return assign, lambda store, matches, room: sketch(store, hold(store, matches), room)
+
+
 def align(
     photos: ImagesLike,
     *,
@@ -177,29 +199,27 @@ def align(
     unit = 1.0 if box is None else float(np.max(extent / size))
     least_share = _LEAST_SHARE if box is None else min(_LEAST_SHARE, unit / largest[0] / _BOX_LEEWAY)
     usual = None if space.scales else [_usual_scales(scale, least_share, unit) for scale in largest]
-    rough = RoughStore(MapStore(photos, size, space, layers[0][0], scales=usual, progress=progress))
+    fine = MapStore(photos, size, space, layers[0][0], scales=usual, progress=progress)
+    rough = RoughStore(fine)
 
     if box is None:
         start = discover(rough, n_elements, n_starts, generator, progress=progress)
         matches = reframed(rough, spread(rough, start, n_elements), n_elements)
     else:
         matches = _from_box(rough, rough.at(0, box.mean(axis=0) - 0.5, 2 * unit), n_elements)
-    store, matches = rough.refined(matches)
-    sketch = sketcher(n_elements)
+    matches = rough.refined(matches)
+    store, sketch = near(fine, matches), sketcher(n_elements)
     if gabor_scales is not None:
-        near = [list(levels) for levels in store.levels]
+        kept = [list(levels) for levels in store.levels]
         coarser = [
-            MapStore(photos, size, space, own, scales=near, progress=progress) for own, _ in layers[1:]
+            MapStore(photos, size, space, own, scales=kept, progress=progress) for own, _ in layers[1:]
         ]
         store = LayeredStore([store, *coarser], [sketcher(count) for _, count in layers])
         sketch = store.sketch
 
-    def sketch_in_place(store: MapStore, found: Matches, room: int) -> Template:
-        return sketch(store, on_levels(store, held(store, found, matches)), room)
-
     first = sketch_matches(store, matches, sketch)
-    again = sketch if box is None else sketch_in_place
-    steps = alternate(store, first, mixture(), again, n_iterations=n_iterations)
+    rules = (mixture(), sketch) if box is None else _in_place(matches, sketch)
+    steps = alternate(store, first, *rules, n_iterations=n_iterations)
     # The sketch is greedy, so an iteration may lose a little.
     steps = steps[: 1 + int(np.argmax([step.log_likelihood for step in steps]))]
     found = store.detections(steps[-1].matches, steps[-1].templates)

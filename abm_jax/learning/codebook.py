@@ -8,13 +8,23 @@ import numpy as np
 from jaxtyping import Int
 
 from abm_jax.core.config import DEFAULT_CONFIG, Config
+from abm_jax.core.poses import Pose
 from abm_jax.detection.results import Detections
 from abm_jax.detection.space import SearchSpace
 from abm_jax.detection.suppression import suppress
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImageLike, ImagesLike, checked_size, image_list, load_image
 from abm_jax.learning.discovery import strong_box
-from abm_jax.learning.engine import Run, alternate, checked_count, several_starts, sketch_matches, sketcher
+from abm_jax.learning.engine import (
+    Run,
+    Sketch,
+    alternate,
+    checked_count,
+    several_starts,
+    sketch_matches,
+    sketcher,
+)
+from abm_jax.learning.framing import moved
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.store import MapStore
 from abm_jax.parallel import thread_map
@@ -22,15 +32,21 @@ from abm_jax.saving import Savable
 from abm_jax.template import MAX_ELEMENTS, Template
 
 _MOST_TEACHERS = 32  # a template is learned from an even spread of this many of its matches
+_WARM_UP = 3  # iterations in which each template grows alone, before they compete
+_FIRST_TEACHERS = 6
+_OWN_SPACING = 0.5
+_OFF_CENTRE = 0.07  # of the box's side
 
 
-def _encode(store: MapStore, templates: Sequence[Template], spacing: float) -> Matches:
-    """In each image, take the best match of any template, block its surroundings, and repeat down to 0."""
+def _encode(
+    store: MapStore, templates: Sequence[Template], spacing: float, *, least_score: float = 0.0
+) -> Matches:
+    """In each image, take the best match of any template, block its surroundings, and repeat."""
     placements = [store.prepare(template) for template in templates]
 
     def encode_one(image: int) -> Matches:
         peaks = Matches.joined([store.peaks(image, each, index) for index, each in enumerate(placements)])
-        peaks = peaks.select(peaks.scores > 0)
+        peaks = peaks.select(peaks.scores > least_score)
         centers, reach = peaks.centers(store.size), spacing / 2 * np.outer(peaks.scales, store.size)
         kept = suppress(peaks.scores, np.hstack([centers - reach, centers + reach]), 0.0, None)
         return peaks.select(np.array(kept, int))
@@ -38,13 +54,34 @@ def _encode(store: MapStore, templates: Sequence[Template], spacing: float) -> M
     return Matches.joined(thread_map(encode_one, range(len(store))))
 
 
-def _centred(template: Template) -> Template:
-    """The strokes moved to the middle of their box. At its rim they would escape the blocking."""
-    points = np.array([template.rows, template.cols])
-    strengths, last = template.mean_responses**2, np.array(template.size) - 1
-    step = np.round(last / 2 - np.average(points, axis=1, weights=strengths))
-    rows, cols = points + np.clip(step, -points.min(axis=1), last - points.max(axis=1))[:, None]
-    return template.replace(rows=rows, cols=cols)
+def _best_few(store: MapStore, templates: Sequence[Template], steps: Run) -> tuple[Matches, float]:
+    """Each template's own best matches, whatever their scores. That of one patch fits nothing else yet."""
+
+    def best_of(index: int) -> Matches:
+        found = _encode(store, [templates[index]], _OWN_SPACING, least_score=-np.inf)
+        found = found.select(np.argsort(-found.scores, kind="stable")[:_FIRST_TEACHERS])
+        return found._replace(templates=found.templates + index)
+
+    matches = Matches.joined(thread_map(best_of, range(len(templates))))
+    return matches, float(matches.scores.sum())
+
+
+def _centring_sketcher(n_elements: int) -> Sketch:
+    """A sketch whose box follows its strokes. At the box's rim they would escape the blocking."""
+    plain = sketcher(n_elements)
+
+    def sketch(store: MapStore, matches: Matches, room: int) -> Template:
+        order = np.argsort(-matches.scores, kind="stable")
+        spread = np.linspace(0, len(order) - 1, min(len(order), _MOST_TEACHERS)).astype(int)
+        teachers, room = matches.select(order[spread]), _MOST_TEACHERS
+        template = plain(store, teachers, room)
+        middle = np.average([template.rows, template.cols], axis=1, weights=template.weights**2 + 1e-9)
+        offset = middle - (np.array(store.size) - 1) / 2
+        if (abs(offset) < _OFF_CENTRE * np.array(store.size)).all():
+            return template
+        return plain(store, moved(store, teachers, offset, Pose()), room)
+
+    return sketch
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -114,20 +151,19 @@ def learn_codebook(
     if not photos:
         raise ValueError("the photographs are blank: they have no edges to sketch")
     store = MapStore(photos, checked_size(size), space, config, progress=progress)
+    sketch = _centring_sketcher(n_elements)
 
     def assign(store: MapStore, templates: Sequence[Template], steps: Run) -> tuple[Matches, float]:
         code = _encode(store, templates, spacing)
         return code, float(code.scores.sum())
 
-    def sketch(store: MapStore, matches: Matches, room: int) -> Template:
-        order = np.argsort(-matches.scores, kind="stable")
-        spread = np.linspace(0, len(order) - 1, min(len(order), _MOST_TEACHERS)).astype(int)
-        return _centred(sketcher(n_elements)(store, matches.select(order[spread]), _MOST_TEACHERS))
-
     def run(generator: np.random.Generator) -> Run:
         images = generator.integers(len(store), size=n_templates)
         patches = Matches.joined([strong_box(store, image, generator) for image in images])
         first = sketch_matches(store, patches._replace(templates=np.arange(n_templates)), sketch)
+        first = alternate(store, first, _best_few, sketch, n_iterations=min(n_iterations, _WARM_UP))[
+            -1
+        ].templates
         return alternate(store, first, assign, sketch, n_iterations=n_iterations)
 
     steps = several_starts(run, n_starts, seed, progress=progress)[0]

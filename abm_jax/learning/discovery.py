@@ -28,6 +28,7 @@ _ELSEWHERE = 0.25  # a match this share of the box away is another one
 _SURVIVING = 4  # one start in so many goes on to the next round
 _WIDER = 2**0.5  # the view in which an object's extent is measured
 _FILL = 0.75  # the share of the box that it should span
+_PULL = 0.15  # a step towards the wanted frame is worth this share of the matches at the search's ends
 
 
 def strong_box(store: MapStore, image: int, generator: np.random.Generator) -> Matches:
@@ -74,20 +75,49 @@ def _improve(
     )
 
 
+def _strain(values: np.ndarray, least: Any, most: Any, step: float) -> np.ndarray:
+    """How badly each row of values fits a searched range. One at its end may belong beyond it."""
+    room = np.minimum(values - least, most - values) / step
+    return np.mean((room < 0.5) + 2.0 * (room < -0.5), axis=1)
+
+
+def _turn(store: MapStore, matches: Matches) -> float:
+    """The turn that sets the box upright as most matches are, yet keeps their angles within the search."""
+    angles = np.unique([pose.angle_deg for pose in store.space.poses])
+    if len(angles) == 1:
+        return 0.0
+    signs, step = np.where(matches.flipped, -1, 1), float(np.median(np.diff(angles)))
+    upright = np.angle(np.exp(-1j * np.deg2rad(signs * matches.angles_deg)).sum(), deg=True)
+    if np.ptp(angles) + 1.5 * step > 360:
+        return step * round(upright / step)
+    turns = step * np.arange(1 - len(angles), len(angles))
+    strains = _strain(matches.angles_deg + np.outer(turns, signs), angles[0], angles[-1], step)
+    return float(turns[np.argmin(strains + _PULL * abs(turns - upright) / step)])
+
+
+def _zoom(store: MapStore, matches: Matches, wanted: float) -> float:
+    """The zoom near `wanted` that keeps the matches' scales within the search."""
+    octaves = [np.log2(sorted(store.levels[image])) for image in matches.images]
+    if len(octaves[0]) == 1:
+        return 1.0
+    least, most = np.array([own[[0, -1]] for own in octaves]).T
+    step = float(np.median(np.diff(octaves[0])))
+    zooms = step * np.arange(-2, 3)
+    strains = _strain(np.log2(matches.scales) + zooms[:, None], least, most, step)
+    return float(2 ** zooms[np.argmin(strains + _PULL * abs(zooms - np.log2(wanted)) / step)])
+
+
 def reframed(store: RoughStore, matches: Matches, n_elements: int) -> Matches:
     """The matches of a box that is moved to hold their object whole, upright as most of them are."""
-    turns = np.deg2rad(np.where(matches.flipped, 1, -1) * matches.angles_deg)
-    step = 180 / store.config.n_orientations
-    turn = step * round(np.angle(np.exp(1j * turns).sum(), deg=True) / step)
-    matches = moved(store, matches, np.zeros(2), Pose(1.0, turn, bool(matches.flipped.mean() > 0.5)))
+    change = Pose(1.0, _turn(store, matches), bool(matches.flipped.mean() > 0.5))
+    matches = moved(store, matches, np.zeros(2), change)
     wide = store.sketch(moved(store, matches, np.zeros(2), Pose(_WIDER)), n_elements)
     # The last elements show what chance alone collects.
     strengths = (wide.mean_responses - wide.mean_responses.min()) ** 2 + 1e-9
     points = np.column_stack([wide.rows, wide.cols]) - (np.array(store.size) - 1) / 2
     low, high = _WIDER * np.quantile(points, [0.03, 0.97], axis=0, weights=strengths, method="inverted_cdf")
-    zoom = np.clip(np.max((high - low) / store.size) / _FILL, 2 ** (-1 / 3), 2 ** (1 / 3))
-    zoom = 2 ** (round(6 * np.log2(zoom)) / 6)
-    return moved(store, matches, (low + high) / 2, Pose(zoom))
+    wanted = np.clip(np.max((high - low) / store.size) / _FILL, 2 ** (-1 / 3), 2 ** (1 / 3))
+    return moved(store, matches, (low + high) / 2, Pose(_zoom(store, matches, wanted)))
 
 
 def discover(

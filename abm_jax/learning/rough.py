@@ -20,7 +20,6 @@ _LINE_STEPS = np.array([-4, -3, -2, -1, 1, 2, 3, 4]) * 1.25  # along an edge, in
 _CHANCE = 1 / 3  # the share of the saturation that MAX1 reaches in background
 _LEAST_ROOM = 16  # fewer matches than this share one compiled sketch
 _NEAR_PX = 10
-_NEAR_LEVELS = 5
 
 
 def _off_line(
@@ -123,14 +122,19 @@ class RoughStore(MapStore):
             config=self.config
         )
 
-    def refined(self, matches: Matches) -> tuple[MapStore, Matches]:
-        """The fine store, searched only near one rough match in each photograph; and those matches in it."""
-        near, centers = self._fine.view(matches.images), matches.centers(self.size)
-        for image, (center, scale) in enumerate(zip(centers, matches.scales / 2, strict=True)):
-            scales = nearest_scales(near, image, scale)[:_NEAR_LEVELS]
-            near.levels[image] = {own: near.levels[image][own] for own in scales}
-            for own in scales:
-                _, row, col, _ = near.at(image, center, own).match(0)
-                near.anchors[image][own] = Region(row, col, row + 1, col + 1).grown(_NEAR_PX)
+    def refined(self, matches: Matches) -> Matches:
+        """The same matches in the store from which this one was made."""
         poses = [pose._replace(scale=pose.scale / 2) for pose in poses_of(matches)]
-        return near, on_levels(near, placed(near, matches, centers, poses))
+        return on_levels(self._fine, placed(self._fine, matches, matches.centers(self.size), poses))
+
+
+def near(store: MapStore, matches: Matches, *, n_levels: int = 5) -> MapStore:
+    """A view of a store that is searched only near one match in each photograph."""
+    view = store.view(matches.images)
+    for image, (center, scale) in enumerate(zip(matches.centers(store.size), matches.scales, strict=True)):
+        scales = nearest_scales(view, image, scale)[:n_levels]
+        view.levels[image] = {own: view.levels[image][own] for own in scales}
+        for own in scales:
+            _, row, col, _ = view.at(image, center, own).match(0)
+            view.anchors[image][own] = Region(row, col, row + 1, col + 1).grown(_NEAR_PX)
+    return view

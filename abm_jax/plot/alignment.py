@@ -121,7 +121,7 @@ def _(result: MovingTemplate) -> Figure:
 def _(result: Codebook) -> Figure:
     figure, axes = grid(len(result.templates), n_cols=10, panel_inches=(1.25, 1.05))
     for index, (ax, word, count) in enumerate(zip(axes, result.templates, result.counts, strict=True)):
-        panels.template(word, ax=ax, title=f"{count} matches", color=_word_color(index))
+        panels.template(word, ax=ax, title=f"used {count}×", color=_word_color(index))
     return figure
 
 

@@ -19,7 +19,13 @@ SECONDS_A_PHOTOGRAPH = 20 / 30
 
 def run(count):
     scenes = datasets.shape_scenes(
-        "horse", n_per_class=count, size=(200, 300), frame_px=110, max_angle_deg=11.25, flip=True
+        "horse",
+        n_per_class=count,
+        size=(200, 300),
+        frame_px=110,
+        max_angle_deg=22.5,
+        flip=True,
+        deformation=0,
     )
     start = time.perf_counter()
     result = abm.align(scenes, angles_deg=11.25 * np.arange(-2, 3), flip=True)
@@ -37,7 +43,7 @@ def main(counts):
             30 if sys.platform == "darwin" else 20
         )
         print(f"{count} photographs: {seconds:.1f} s of {limit:.0f}, {peak:.1f} GiB, {right:.0%} right")
-        met &= seconds <= limit and right >= 0.9
+        met &= seconds <= limit and right >= 0.95
     return 0 if met else 1
 
 

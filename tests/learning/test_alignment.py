@@ -5,13 +5,15 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 import abm_jax as abm
 from abm_jax import datasets, plot
 from abm_jax.cli import main
 from abm_jax.evaluation import iou
 from abm_jax.learning.framing import carried, upright_crop
-from abm_jax.pose_errors import common_boxes, pose_errors
+from abm_jax.learning.store import MapStore
+from abm_jax.pose_errors import common_boxes, located, located_by_constant_box, on_outline, pose_errors
 
 SIZE = (64, 64)
 FEW = {"size": SIZE, "n_elements": 30, "scales": [0.89, 1, 1.12], "n_starts": 8}
@@ -20,7 +22,7 @@ TURNS = {"angles_deg": [-22.5, -11.25, 0, 11.25, 22.5], "flip": True}
 
 def planted(**options):
     return datasets.shape_scenes(
-        "duck", n_per_class=8, size=(96, 104), frame_px=64, scale_range=(0.95, 1.05), **options
+        "duck", n_per_class=8, size=(96, 104), frame_px=64, scale_range=(0.95, 1.05), deformation=0, **options
     )
 
 
@@ -49,12 +51,51 @@ def test_planted_poses_are_recovered_without_a_box(scenes, aligned):
     assert not pose_errors(aligned.detections[::-1], poses_of(scenes)).within().any()
 
 
+def test_the_measures_tell_right_sketches_from_wrong_ones(scenes, aligned):
+    boxes, found = np.concatenate(scenes.boxes), aligned.detections
+    assert located(found, boxes).all()
+    assert located(found, boxes + 80 * (np.arange(8) == 2)[:, None]).tolist() == [i != 2 for i in range(8)]
+    assert on_outline(found, scenes.masks).mean() > 2 * on_outline(found[::-1], scenes.masks).mean()
+    hits = located_by_constant_box([(0, 0, 10, 10), (50, 50, 60, 60), (51, 50, 61, 60)])
+    assert hits.tolist() == [False, True, True]
+
+
 def test_duplicates_count_once_and_the_seed_fixes_the_result(scenes, aligned):
     again = abm.align([*scenes, scenes[2], scenes[2]], **FEW, **TURNS)
     np.testing.assert_array_equal(again.template.elements, aligned.template.elements)
     assert [found.center for found in again.detections] == [
         aligned.detections[index].center for index in [*range(8), 2, 2]
     ]
+
+
+def test_the_history_holds_a_pose_for_every_photograph_and_ends_at_its_best(upright):
+    result = abm.align([upright[3], *upright], **FEW)
+    last = result.history[-1]
+    assert last.templates == (result.template,)
+    assert last.log_likelihood == max(result.log_likelihoods)
+    assert all(step.matches.images.tolist() == list(range(9)) for step in result.history)
+    np.testing.assert_allclose(last.matches.centers(SIZE), [at.center for at in result.detections], atol=4)
+    np.testing.assert_allclose(last.matches.scores, [at.score for at in result.detections], rtol=0.01)
+
+
+def test_other_photographs_and_more_iterations_compile_and_filter_nothing_more(
+    aligned, compilations, monkeypatch
+):
+    filtered, original = [], MapStore._filtered
+    monkeypatch.setattr(MapStore, "_filtered", lambda *call: filtered.append(call[1:]) or original(*call))
+    abm.align(planted(max_angle_deg=12, flip=True, seed=1), n_iterations=6, **FEW, **TURNS)
+    assert sorted(filtered) == [(image, scale) for image in range(8) for scale in FEW["scales"]]
+    assert not compilations
+
+
+def test_the_frame_stays_within_a_lopsided_search(upright):
+    angles = [0, 0, 11.25, 11.25, 22.5, 22.5, 33.75, 33.75]
+    photos = [
+        ndimage.rotate(photo, angle, reshape=False, mode="nearest")
+        for photo, angle in zip(upright, angles, strict=True)
+    ]
+    result = abm.align(photos, angles_deg=[0, 11.25, 22.5, 33.75], **FEW)
+    assert [found.angle_deg for found in result.detections] == angles
 
 
 def test_a_first_box_fixes_the_frame_at_any_photograph_size(upright):
@@ -66,6 +107,11 @@ def test_a_first_box_fixes_the_frame_at_any_photograph_size(upright):
     boxes = np.concatenate(upright.boxes) * np.array(zooms)[:, None]
     result = abm.align(photos, size=SIZE, n_elements=30, first_box=boxes[0])
     assert iou([found.box for found in result.detections], boxes).min() > 0.8
+
+
+def test_one_photograph_with_its_box_is_enough(upright):
+    (found,) = abm.align(upright[:1], size=SIZE, n_elements=30, first_box=upright.boxes[0][0]).detections
+    assert iou(found.box, upright.boxes[0][0]) > 0.8
 
 
 def test_an_outlier_scores_lowest_and_misleads_no_other(upright):
@@ -105,6 +151,9 @@ def test_close_ups_follow_their_part_of_the_object(scenes, aligned, tmp_path):
         assert found.flipped == whole.flipped
         assert found.scale == pytest.approx(whole.scale / 2, rel=0.13)
         assert np.linalg.norm((whole.corners[0] + whole.center) / 2 - found.center) < 6
+    np.testing.assert_allclose(
+        part.history[-1].matches.centers(SIZE), [found.center for found in part.detections], atol=2.5
+    )
     result.save(tmp_path / "parts.npz")
     assert plot.png_bytes(abm.load(tmp_path / "parts.npz").figure()) == plot.png_bytes(result.figure())
     with pytest.raises(ValueError, match="within the template's 64×64"):
@@ -131,6 +180,7 @@ def test_an_alignment_saves_and_draws(scenes, aligned, tmp_path):
     assert [found.to_dict() for found in loaded.detections] == [
         found.to_dict() for found in aligned.detections
     ]
+    assert loaded.log_likelihoods == aligned.log_likelihoods
     assert len(loaded.figure().axes) == 6
     assert not any(ax.images for ax in plot.located(scenes, loaded, show_photos=False).axes)
 

@@ -55,3 +55,5 @@ def test_it_saves_and_draws(codebook, tmp_path):
         match.to_dict() for match in codebook.encode(image)
     ]
     assert len(loaded.figure().axes) == len(codebook.templates)
+    drawn = abm.plot.coded(image, loaded, show_photo=False)
+    assert len(drawn.collections) == len(loaded.encode(image)) and not drawn.images

@@ -9,7 +9,7 @@ OPTIONS = {"sides_px": [64], "max_shifts": [0, 3], "n_elements": [2, 20]}
 
 @pytest.fixture(scope="module")
 def ducks():
-    return datasets.shapes("duck", n_per_class=8, size_px=64, deformation=1.5)
+    return datasets.shapes("duck", n_per_class=8, size_px=64, deformation=3)
 
 
 def test_deformed_shapes_need_activity_and_more_than_two_strokes(ducks, tmp_path):
