@@ -257,8 +257,9 @@ class Script(Drawable):
 
     def to_json(self) -> str:
         """The script as JSON text, with one line for each part."""
-        settings = {name: getattr(self.config, name) for name in vars(DEFAULT_CONFIG)}
-        head = f'  "config": {json.dumps(settings)},\n' if self.config != DEFAULT_CONFIG else ""
+        usual = vars(Config(scale=self.config.scale)) | {"scale": DEFAULT_CONFIG.scale}
+        settings = {name: value for name, value in vars(self.config).items() if value != usual[name]}
+        head = f'  "config": {json.dumps(settings)},\n' if settings else ""
         parts = ",\n".join(f"    {json.dumps(shape.to_dict(), ensure_ascii=False)}" for shape in self.shapes)
         return f'{{\n{head}  "step_px": {self.step_px},\n  "parts": [\n{parts}\n  ]\n}}\n'
 

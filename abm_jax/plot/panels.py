@@ -20,8 +20,9 @@ from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
 from abm_jax.plot.layout import grid
 from abm_jax.template import Template
 
-COLORS = ("#ffd21f", "#27e0f0", "#ff6fc8", "#7dff63", "#ff9036")  # to stand out on grey
-INK_COLORS = ("#b4231f", "#1259a8", "#1b7a36", "#7a3397", "#b05c00")  # to stand out on white
+# To stand out on grey, and on white.
+COLORS = ("#ffd21f", "#27e0f0", "#ff6fc8", "#7dff63", "#ff9036", "#b49cff", "#ff5252")
+INK_COLORS = ("#b4231f", "#1259a8", "#1b7a36", "#7a3397", "#b05c00", "#00838f", "#4d4d4d")
 _HEAT = "magma"
 _LARGEST_SHOWN_PX = 1600
 _FADE = 0.45  # each coarser layer of a multi-scale template is so much fainter
