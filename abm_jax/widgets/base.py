@@ -23,6 +23,7 @@ class Viewer(ipywidgets.VBox):
     Attributes:
         controls: The sliders, boxes and menus by name.
         numbers: What the picture shows, by name.
+        message: The error or note that the widget shows, if any.
     """
 
     def __init__(self, canvas: Canvas, groups: Mapping[str, Mapping[str, Any]]) -> None:
@@ -30,7 +31,7 @@ class Viewer(ipywidgets.VBox):
         self.canvas = canvas
         self.numbers: dict[str, Any] = {}
         self.controls: dict[str, Any] = {}
-        self._busy = False
+        self.message, self._busy = "", False
         self._picture = styled(ipywidgets.Image(format="jpeg"), "abm-picture")
         self._stage = styled(ipywidgets.Box([self._picture]), "abm-stage")
         self._readout = styled(ipywidgets.HTML(), "abm-readout")
@@ -49,7 +50,7 @@ class Viewer(ipywidgets.VBox):
             if control.has_trait("value"):
                 self.controls[name] = control
                 control.observe(self._handler(self._changed, name), "value")
-            styled(member, f"abm-{name}")
+            styled(member, f"abm-control-{name}")
         title = styled(ipywidgets.Label(heading), "abm-heading")
         return styled(ipywidgets.VBox([title, *members.values()]), "abm-column")
 
@@ -97,6 +98,7 @@ class Viewer(ipywidgets.VBox):
         return handle
 
     def _say(self, text: str, *, kind: str = "note") -> None:
+        self.message = text
         self._message.value = (
             f'<div class="abm-{kind}" role="alert">{html.escape(text)}</div>' if text else ""
         )

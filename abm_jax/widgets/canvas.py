@@ -98,6 +98,7 @@ class Canvas:
 def headline(ax: Axes, text: str, color: str = TEXT_COLOR) -> None:
     """A number that changes, at the right end of a panel's title."""
     x, y = ax.figure.transFigure.transform(ax.get_position(original=True).max)
+    text = text.replace("-", "−")
     ax.text(x, y + 7, text, transform=IdentityTransform(), ha="right", size=10, weight="bold", color=color)
 
 

@@ -50,7 +50,7 @@ def playable(control: ipywidgets.IntSlider, interval_ms: int) -> ipywidgets.HBox
     play = ipywidgets.Play(
         value=control.value, min=control.min, max=control.max, interval=interval_ms, show_repeat=False
     )
-    ipywidgets.jslink((play, "value"), (control, "value"))
+    ipywidgets.jslink((control, "value"), (play, "value"))
     return row(control, play, control=control)
 
 

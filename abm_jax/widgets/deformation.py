@@ -1,5 +1,6 @@
 """What the deformation explorer computes. Only filtering is compiled, for one shape; the rest is NumPy."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from abm_jax.template import Template
 
 Energy = Float[np.ndarray, "orientations rows cols"]
 
+_MIRROR_MARGIN = 0.2  # a symmetric object scores about alike either way, and is left as it is
+_MARGIN_PX = 100
 _WAVES = 1.3  # of the smooth warp, across the view
 
 
@@ -31,14 +34,22 @@ class Subject(NamedTuple):
     flipped: bool
 
 
+def _with_margin(photo: Grey, center: np.ndarray, flipped: bool) -> Subject:
+    """The photograph with its borders faded outwards, for the view to reach into."""
+    rows, cols = np.add(photo.shape, 2 * _MARGIN_PX)
+    return Subject(fit(fit(photo, (len(photo), cols)), (rows, cols)), center + _MARGIN_PX, flipped)
+
+
 def locate(photo: Grey, template: Template) -> Subject:
     """Find the best match, however poor. A picture no larger than the template's box is taken as a crop."""
     if np.less_equal(photo.shape, template.size).any():
-        return Subject(fit(photo, template.size), (np.array(template.size) - 1) / 2, False)
-    found = detect(photo, template, flip=True, max_detections=1, threshold=-np.inf)[0]
+        return _with_margin(fit(photo, template.size), (np.array(template.size) - 1) / 2, False)
+    best = functools.partial(detect, photo, template, max_detections=1, threshold=-np.inf)
+    plain, either = best()[0], best(flip=True)[0]
+    found = either if either.score - plain.score > _MIRROR_MARGIN * abs(plain.score) else plain
     rows, cols = (round(side / found.scale) for side in photo.shape)
     center = np.add(found.center, 0.5) * np.divide((rows, cols), photo.shape) - 0.5
-    return Subject(resize(photo, (rows, cols)), center, found.flipped)
+    return _with_margin(resize(photo, (rows, cols)), center, found.flipped)
 
 
 def view(
@@ -48,7 +59,7 @@ def view(
     offsets = np.indices(shape) - np.reshape((np.array(shape) - 1) / 2 + move_px, (2, 1, 1))
     offsets = offsets + warp_px * np.sin(2 * np.pi * _WAVES / max(shape) * offsets[::-1])
     points = np.tensordot(np.linalg.inv(pose_matrix(pose)), offsets, 1) + subject.center[:, None, None]
-    return ndimage.map_coordinates(subject.photo, points, order=1, mode="mirror")
+    return ndimage.map_coordinates(subject.photo, points, order=1, mode="nearest")
 
 
 def with_saturation(template: Template, saturation: float) -> Template:

@@ -49,7 +49,7 @@ def placed(
     script: Script, name: str, *, row: float, col: float, angle_deg: float, length_px: float
 ) -> Script:
     """The script with one shape laid anew from (row, col). What hangs from it stays attached."""
-    # As row + i·col, a point turns and stretches by one multiplication.
+    # As row + i·col, a point turns by one multiplication.
     old_start, old_end = complex(*script[name].start), complex(*script[name].end)
     start, axis = complex(row, col), cmath.rect(length_px, math.radians(angle_deg + 90))
 
@@ -65,7 +65,8 @@ def placed(
         if child.parent is None:
             return shape
         joint = complex(*child.start)
-        step = start + (joint - old_start) * axis / (old_end - old_start) - joint
+        along = (joint - old_start) / (old_end - old_start)
+        step = start + axis * complex(along.real, along.imag * script[name].length_px / length_px) - joint
         return dataclasses.replace(shape, **ends(complex(*shape.start) + step, complex(*shape.end) + step))
 
     return dataclasses.replace(script, shapes=[followed(shape) for shape in script.shapes])
@@ -254,7 +255,7 @@ class ScriptEditor(GalleryViewer):
             self._scores.text(index, self._scores.get_ylim()[0], f" {name:.18}", color=TEXT_COLOR, **style)
 
         self.numbers = {"score": maps.best.score, "part_scores": scores}
-        listed = ", ".join(f"{name} {score:.1f}" for name, score in scores.items())
+        listed = ", ".join(f"{name} ({score:.1f})" for name, score in scores.items())
         return f"At scale {scale:.2f} the best match scores {maps.best.score:.1f}: {listed}."
 
     def _draw_script(self, chosen: Shape) -> None:

@@ -56,11 +56,9 @@ class DeformationExplorer(GalleryViewer):
                 "of a model with layers or parts, give one of those"
             )
         self.template, config = template, template.config
-        self._corner = np.full(2, max(template.size) // 4)
-        self._shape = (
-            template.size[0] + 2 * int(self._corner[0]),
-            template.size[1] + 2 * int(self._corner[1]),
-        )
+        (rows, cols), margin = template.size, max(template.size) // 4
+        self._corner = np.array([margin, margin + max(rows - cols, 0) // 2])  # no view is taller than wide
+        self._shape = (rows + 2 * margin, cols + 2 * int(self._corner[1]))
         self._widest = config.replace(
             max_shift=min(max(2 * config.max_shift, 8), 24),
             max_turn=max(min(3, (config.n_orientations - 1) // 2), config.max_turn),
@@ -82,9 +80,9 @@ class DeformationExplorer(GalleryViewer):
         return {
             "The image": {
                 "image": gallery.row,
-                "down_px": slider("move down (px)", 0, -12, 12),
-                "right_px": slider("move right (px)", 0, -12, 12),
-                "mirror": row(mirror, self._button("Reset", self._reset, icon="undo"), control=mirror),
+                "down_px": slider("down (px)", 0, -12, 12),
+                "right_px": slider("right (px)", 0, -12, 12),
+                "mirror": row(mirror, self._button("Reset", self.reset, icon="undo"), control=mirror),
             },
             "Deform the image": {
                 "angle_deg": slider("rotate (°)", 0, -45, 45),
@@ -112,7 +110,7 @@ class DeformationExplorer(GalleryViewer):
         }  # fmt: skip
 
     def _lay_out(self) -> Canvas:
-        width, height = fitted(self._shape, 292, 292)
+        height = fitted(self._shape, 292, 292)[1]
         lower = round(height) + 62
         canvas, widest = Canvas(lower + 166), self._widest
         self._plain, self._rigid, self._active = (
@@ -121,8 +119,6 @@ class DeformationExplorer(GalleryViewer):
                 ["Template: click a stroke", "Held rigid", "Active: strokes may move"]
             )
         )
-        for ax in (self._plain, self._rigid, self._active):
-            ax.set_box_aspect(height / width)
         self._close_up = canvas.panel(8, lower, 150, 150, "Its allowed moves")
         turns = np.arange(-widest.max_turn, widest.max_turn + 1)
         self._table = canvas.chart(
@@ -140,7 +136,8 @@ class DeformationExplorer(GalleryViewer):
         )  # fmt: skip
         return canvas
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
+        """Put every slider back where it started."""
         self.set(**self._initial, mirror=self.gallery.current.flipped)
 
     def _image_changed(self) -> None:
@@ -247,9 +244,11 @@ class DeformationExplorer(GalleryViewer):
 
     def _draw_gains(self, rigid: np.ndarray, active: np.ndarray) -> None:
         ax, model = self._gains, deformation.with_saturation(self.template, self["saturation"])
-        # The limits are those that no response can pass, so the bars keep their scale as the image moves.
+        # The limits do not depend on the image, so the bars keep their scale as it moves. A sure element
+        # that misses loses far more than any gains, and its bar is cut off.
         ends = np.array([[0.0], [self["saturation"]]]) * model.weights - model.log_z
-        y_range(ax, min(ends.min(), -0.1), max(ends.max(), 0.1), "+.1f")
+        top = max(ends.max(), 0.1)
+        y_range(ax, np.clip(ends.min(), -top, -0.1), top, "+.1f")
         numbers, picked = np.arange(1, len(active) + 1), self["element"]
         bars(ax, numbers, active, np.where(numbers == picked, PICKED_INK, BAR_COLOR).tolist())
         bars(ax, numbers, rigid, _RIGID_INK, width=0.3)

@@ -44,7 +44,7 @@ class Widget:
         self.message = root.get_by_role("alert")
 
     def control(self, name):
-        return self.root.locator(f".abm-{name}")
+        return self.root.locator(f".abm-control-{name}")
 
     def press(self, label):
         self.root.get_by_role("button", name=label).click()
@@ -100,7 +100,7 @@ class TestExplorer:
     def test_a_turn_costs_the_rigid_template_more_than_the_active_one(self, explorer):
         rigid, active = explorer.numbers()[:2]
         with explorer.changes():
-            explorer.slide("angle_deg", 0.56)
+            explorer.slide("angle_deg", 0.61)
         assert rigid - explorer.numbers()[0] > active - explorer.numbers()[1]
 
     def test_without_freedom_the_scores_agree_and_reset_restores_it(self, explorer):
