@@ -43,14 +43,11 @@ def _background_scores(
     return np.sort(np.concatenate(scores))[::-1]
 
 
-def _calibration(
-    model: Searchable, photos: Sequence[Grey], space: SearchSpace, rate: float, *, verify: bool
+def calibration_from_scores(
+    scores: Float[np.ndarray, " matches"], expected: float, placements: float, score_range: float
 ) -> Calibration:
-    expected = rate * len(photos)
-    scores = _background_scores(model, photos, space, limit=max(_TOP, int(expected) + 2))
-    tail_scale = _TAIL_SHARE * model.score_range
-    if tail_scale > 0 and len(scores) > 1 and scores[0] == scores[-1]:
-        raise ValueError("the negatives are blank; give photographs like those that you will search")
+    """The threshold that `expected` of these background matches, which come best first, should reach."""
+    tail_scale = _TAIL_SHARE * score_range
     if expected >= _TOP / 2 and len(scores) > _TOP:
         # Halfway between the k-th score and the next, exactly k matches pass.
         threshold = np.interp(int(expected), np.arange(len(scores)) + 0.5, scores)
@@ -58,10 +55,21 @@ def _calibration(
         # In an exponential tail, the mean of the best k is the score that about k / e matches reach.
         top = scores[:_TOP]
         threshold = top.mean() + tail_scale * np.log(len(top) / np.e / expected)
-    if verify and int(expected) < len(scores):
-        threshold = max(threshold, scores[int(expected)] + 1e-3)
+    return Calibration(float(threshold), placements, tail_scale)
+
+
+def _calibration(
+    model: Searchable, photos: Sequence[Grey], space: SearchSpace, rate: float, *, verify: bool
+) -> Calibration:
+    expected = rate * len(photos)
+    scores = _background_scores(model, photos, space, limit=max(_TOP, int(expected) + 2))
+    if model.score_range > 0 and len(scores) > 1 and scores[0] == scores[-1]:
+        raise ValueError("the negatives are blank; give photographs like those that you will search")
     placements = np.mean([space.placements(photo.shape, model.size) for photo in photos])
-    return Calibration(float(threshold), float(placements), tail_scale)
+    found = calibration_from_scores(scores, expected, float(placements), model.score_range)
+    if verify and int(expected) < len(scores):
+        return found._replace(threshold=max(found.threshold, float(scores[int(expected)]) + 1e-3))
+    return found
 
 
 def calibrate(

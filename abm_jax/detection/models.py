@@ -10,7 +10,7 @@ from abm_jax.core.poses import Pose
 from abm_jax.detection.layers import placements_for, pyramid_for
 from abm_jax.detection.results import Detection
 from abm_jax.detection.scanning import Peaks, scan
-from abm_jax.detection.search import Match, Matcher
+from abm_jax.detection.search import Cascade, Match, Matcher
 from abm_jax.detection.tracing import trace
 from abm_jax.images import Grey
 from abm_jax.multiscale import AnyTemplate
@@ -32,7 +32,7 @@ class Searchable(Protocol):
     def score_range(self) -> float:
         """How far its score can rise from blank responses to saturated ones."""
 
-    def matcher(self, photo: Grey, poses: Sequence[Pose]) -> Matcher:
+    def matcher(self, photo: Grey, poses: Sequence[Pose]) -> Matcher | Cascade:
         """The model set to work on one photograph."""
 
 
@@ -47,7 +47,9 @@ class Model(Searchable, Protocol):
         """The model with a calibration."""
 
 
-class _TemplateMatcher:
+class TemplateMatcher:
+    """A flat or multi-scale template at work on one photograph."""
+
     def __init__(self, template: AnyTemplate, photo: Grey, poses: Sequence[Pose]) -> None:
         self.shape, self.size = photo.shape, template.size
         self._template, self._pyramid = template, pyramid_for(photo, template)
@@ -69,7 +71,7 @@ class _TemplateModel(NamedTuple):
     score_range: float
 
     def matcher(self, photo: Grey, poses: Sequence[Pose]) -> Matcher:
-        return _TemplateMatcher(self.template, photo, poses)
+        return TemplateMatcher(self.template, photo, poses)
 
 
 def searchable(template: Any) -> Searchable:

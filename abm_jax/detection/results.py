@@ -68,6 +68,11 @@ class Detection(Drawable):
         return float(top), float(left), float(bottom), float(right)
 
     @property
+    def stroke_scale(self) -> float:
+        """The size of the sketch's strokes over that of the template's filters."""
+        return self.scale
+
+    @property
     def parts(self) -> dict[str, "Detection"]:
         """Each part's own match, by its name. A flat template has none."""
         return {}

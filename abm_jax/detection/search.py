@@ -1,8 +1,10 @@
 """The best distinct matches of a template in a photograph, over position, scale and pose."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from jaxtyping import Float
 
 from abm_jax.core.poses import Pose, anchor_to_centre, corner_offsets
 from abm_jax.detection.pyramid import level_region, to_photo
@@ -39,17 +41,23 @@ class Matcher(Protocol):
         """The top-down pass from one peak."""
 
 
-def search(
-    matcher: Matcher,
-    space: SearchSpace,
-    *,
-    threshold: float = -np.inf,
-    limit: int | None = None,
-    max_overlap: float = MAX_OVERLAP,
-    progress: bool = False,
-) -> list[Match]:
-    """The matches that reach `threshold` and survive suppression, best first."""
-    scales = space.scales_for(matcher.shape, matcher.size)
+@runtime_checkable
+class Cascade(Protocol):
+    """A matcher that looks again at its peaks before it ranks them, and so conducts its own search."""
+
+    def search(
+        self, space: SearchSpace, threshold: float, limit: int | None, max_overlap: float, progress: bool
+    ) -> list[Any]:
+        """As the function `search`. Each match has a `score`."""
+
+    def trace(self, match: Any) -> Detection:
+        """The top-down pass from one match."""
+
+
+def scan_levels(
+    matcher: Matcher, scales: Sequence[float], threshold: float, progress: bool
+) -> tuple[Peaks, Float[np.ndarray, "peaks 1"], Float[np.ndarray, "peaks 2"]]:
+    """The peaks that reach `threshold` at these rising scales, their scales, and their centres in the photo."""
     pixels = {scale: int(np.prod(level_region(matcher.shape, scale).shape)) for scale in scales}
 
     with progress_bar(sum(pixels.values()), "searching", "px", shown=progress) as bar:
@@ -64,9 +72,24 @@ def search(
 
     peaks = joined(levels)
     peak_scales = np.repeat(scales, [len(level.scores) for level in levels])[:, None]
-    centres = to_photo(
-        np.column_stack([peaks.rows, peaks.cols]) + anchor_to_centre(matcher.size), peak_scales
-    )
+    anchors = np.column_stack([peaks.rows, peaks.cols])
+    return peaks, peak_scales, to_photo(anchors + anchor_to_centre(matcher.size), peak_scales)
+
+
+def search(
+    matcher: Matcher | Cascade,
+    space: SearchSpace,
+    *,
+    threshold: float = -np.inf,
+    limit: int | None = None,
+    max_overlap: float = MAX_OVERLAP,
+    progress: bool = False,
+) -> list[Match]:
+    """The matches that reach `threshold` and survive suppression, best first."""
+    if isinstance(matcher, Cascade):
+        return matcher.search(space, threshold, limit, max_overlap, progress)
+    scales = space.scales_for(matcher.shape, matcher.size)
+    peaks, peak_scales, centres = scan_levels(matcher, scales, threshold, progress)
     half_sizes = np.array([corner_offsets(matcher.size, pose).max(axis=0) for pose in space.poses])
     extents = half_sizes[peaks.poses] * peak_scales
     kept = suppress(peaks.scores, np.hstack([centres - extents, centres + extents]), max_overlap, limit)

@@ -59,13 +59,18 @@ class SearchSpace:
         boxes = {size if abs((pose.angle_deg + 90) % 180 - 90) <= 45 else size[::-1] for pose in self.poses}
         return max(min(shape[0] / rows, shape[1] / cols) for rows, cols in boxes) * (1 + 1e-6)
 
+    def fits(self, shape: tuple[int, ...], size: tuple[int, int]) -> bool:
+        """Whether a photograph is large enough to be searched."""
+        smallest = min(self.scales or [2 ** (SMALLEST_DEFAULT_STEP / SCALES_PER_OCTAVE)])
+        return smallest <= self.largest_scale(shape, size)
+
     def scales_for(self, shape: tuple[int, ...], size: tuple[int, int]) -> list[float]:
         """The scales at which to search a photograph of `shape` for a box of `size`, the finest first."""
         largest = self.largest_scale(shape, size)
         last_step = max(int(np.floor(SCALES_PER_OCTAVE * np.log2(largest))), SMALLEST_DEFAULT_STEP)
         usual = [2 ** (step / SCALES_PER_OCTAVE) for step in range(SMALLEST_DEFAULT_STEP, last_step + 1)]
         scales = sorted(self.scales or usual)
-        if scales[0] > largest:
+        if not self.fits(shape, size):
             raise ValueError(
                 f"the photograph ({shape[0]}×{shape[1]}) is smaller than the template ({size[0]}×{size[1]}) "
                 f"at every scale searched; enlarge it, or search scales up to {largest:.2f}"

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Polygon
 
+from abm_jax.composition import Composite, Script
 from abm_jax.core.config import Config
 from abm_jax.core.elements import AnyArray, Elements
 from abm_jax.detection.layers import MultiScaleDetection
@@ -20,9 +21,9 @@ from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
 from abm_jax.plot.layout import grid
 from abm_jax.template import Template
 
-# To stand out on grey, and on white.
-COLORS = ("#ffd21f", "#27e0f0", "#ff6fc8", "#7dff63", "#ff9036", "#b49cff", "#ff5252")
-INK_COLORS = ("#b4231f", "#1259a8", "#1b7a36", "#7a3397", "#b05c00", "#00838f", "#4d4d4d")
+COLORS = ("#ffd21f", "#27e0f0", "#ff6fc8", "#7dff63", "#ff9036")  # to stand out on grey
+INK_COLORS = ("#b4231f", "#1259a8", "#1b7a36", "#7a3397", "#b05c00")  # to stand out on white
+_MORE_COLORS = ("#9d86ff", "#00b89c", "#a8a800", "#ff5c7a")  # for further parts, on either
 _HEAT = "magma"
 _LARGEST_SHOWN_PX = 1600
 _FADE = 0.45  # each coarser layer of a multi-scale template is so much fainter
@@ -109,9 +110,11 @@ def strengths(model: Template) -> Float[np.ndarray, " elements"]:
 
 
 def template(
-    model: AnyTemplate, *, ax: Axes | None = None, title: str | None = None, color: str = "black"
+    model: AnyTemplate | Composite | Script, *, ax: Axes | None = None, title: str | None = None, color: str = "black"
 ) -> Axes:
     """A template as bars, darker where the element's mean response is greater."""
+    if isinstance(model, Composite | Script):
+        model = model.composite.flat
     ax = frame(ax, model.size, title)
     for depth, layer in enumerate(model.layers if isinstance(model, MultiScaleTemplate) else [model]):
         strokes(ax, layer.elements, strengths(layer) * _FADE**depth, layer.config, color=color)
@@ -120,6 +123,7 @@ def template(
 
 def part_color(index: int, palette: Sequence[str]) -> str:
     """The colour of a composite model's part."""
+    palette = [*palette, *_MORE_COLORS]
     return palette[index % len(palette)]
 
 
@@ -132,7 +136,7 @@ def _draw_detection(ax: Axes, found: Detection, color: str, palette: Sequence[st
     for depth, layer in enumerate(found.layers if isinstance(found, MultiScaleDetection) else [found]):
         config = layer.template.config
         strengths = layer.elements.responses / config.saturation * _FADE**depth
-        strokes(ax, layer.elements, strengths, config, scale=layer.scale, color=color)
+        strokes(ax, layer.elements, strengths, config, scale=layer.stroke_scale, color=color)
 
 
 def sketch(
