@@ -115,11 +115,13 @@ def _clean_outputs(outputs: list[Any], count: int, places: dict[Path, str]) -> l
 
 
 def _with_palette(png_base64: str) -> str:
-    """The figure in 256 colours, which the eye cannot tell and which halves a heat map or an overlay."""
+    """The figure in 256 colours or greys, which about halves its size."""
     figure = Image.open(io.BytesIO(base64.b64decode(png_base64))).convert("RGBA")
     flat = Image.alpha_composite(Image.new("RGBA", figure.size, "white"), figure).convert("RGB")
-    buffer = io.BytesIO()
-    flat.quantize(method=Image.Quantize.MAXCOVERAGE).save(buffer, "png", optimize=True)
+    grey, buffer = flat.convert("L"), io.BytesIO()
+    is_grey = grey.convert("RGB").tobytes() == flat.tobytes()
+    reduced = grey if is_grey else flat.quantize(method=Image.Quantize.MAXCOVERAGE)
+    reduced.save(buffer, "png", optimize=True)
     return min(png_base64, base64.b64encode(buffer.getvalue()).decode(), key=len)
 
 
