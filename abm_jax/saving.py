@@ -20,6 +20,7 @@ _KINDS = {
     "Alignment": "abm_jax.learning.alignment",
     "BoostedTemplate": "abm_jax.learning.boosted_template",
     "Calibration": "abm_jax.template",
+    "Classifier": "abm_jax.recognition.classifier",
     "CloseUps": "abm_jax.learning.close_ups",
     "Clustering": "abm_jax.learning.clustering",
     "Codebook": "abm_jax.learning.codebook",
@@ -27,9 +28,13 @@ _KINDS = {
     "CompositeDetection": "abm_jax.composition.results",
     "Config": "abm_jax.core.config",
     "Detection": "abm_jax.detection.results",
+    "Detector": "abm_jax.recognition.detector",
     "Dictionary": "abm_jax.learning.dictionary",
+    "Embedding": "abm_jax.recognition.kernels",
+    "Exemplars": "abm_jax.recognition.kernels",
     "Freedom": "abm_jax.composition.parts",
     "Hierarchy": "abm_jax.composition.hierarchy",
+    "Layout": "abm_jax.recognition.features",
     "LocalTemplates": "abm_jax.learning.local",
     "Matches": "abm_jax.learning.matches",
     "MovingTemplate": "abm_jax.learning.motion",
@@ -37,6 +42,7 @@ _KINDS = {
     "MultiScaleTemplate": "abm_jax.multiscale",
     "Part": "abm_jax.composition.parts",
     "Pose": "abm_jax.core.poses",
+    "Proposer": "abm_jax.recognition.detector",
     "SearchSpace": "abm_jax.detection.space",
     "Step": "abm_jax.learning.engine",
     "Strokes": "abm_jax.detection.results",
@@ -47,12 +53,17 @@ _KINDS = {
 }
 
 
+def _fields(value: Any) -> dict[str, Any]:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value._asdict() if isinstance(value, tuple) else value.saved_fields()  # type: ignore[attr-defined]
+
+
 def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
     """The value as JSON, with its arrays moved into `arrays`."""
     kind = type(value).__name__
     if kind in _KINDS:
-        fields = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
-        inner = {field: _encode(getattr(value, field), f"{name}{field}.", arrays) for field in fields}
+        inner = {key: _encode(field, f"{name}{key}.", arrays) for key, field in _fields(value).items()}
         return {"kind": kind, "fields": inner}
     if isinstance(value, np.generic):
         return value.item()
@@ -74,7 +85,8 @@ def _decode(value: Any, arrays: Any) -> Any:
     if value["kind"] not in _KINDS:
         raise ValueError(f"this version knows no model of the kind {value['kind']!r}")
     kind = getattr(importlib.import_module(_KINDS[value["kind"]]), value["kind"])
-    return kind(**{name: _decode(field, arrays) for name, field in value["fields"].items()})
+    build = getattr(kind, "from_saved_fields", kind)
+    return build(**{name: _decode(field, arrays) for name, field in value["fields"].items()})
 
 
 def save(model: Any, path: str | os.PathLike) -> None:
@@ -94,7 +106,9 @@ class Savable:
 
 
 def load(path: str | os.PathLike) -> Any:
-    """Open any model that was written by its `save` method."""
+    """Open any model that was written by its `save` method, or a shape script in a `.json` file."""
+    if Path(path).suffix.lower() == ".json":
+        return importlib.import_module("abm_jax.composition.script").Script.load(path)
     with Path(path).expanduser().open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:

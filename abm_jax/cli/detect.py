@@ -9,6 +9,7 @@ import abm_jax as abm
 from abm_jax.cli import options
 from abm_jax.detection.detect import check_options
 from abm_jax.detection.space import SearchSpace
+from abm_jax.recognition.coco import CocoResults
 
 _HEADER = f"{'score':>7} {'row':>7} {'col':>7} {'scale':>6} {'angle':>7} {'flipped':>7} {'stretch':>7}  image"
 
@@ -25,6 +26,16 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
     parser.add_argument("--json", action="store_true", help="one line of JSON for each image, not a table")
     parser.add_argument("--figures", type=Path, metavar="DIR", help="draw each photograph with its sketches")
+    parser.add_argument(
+        "--coco", type=Path, metavar="FILE.json", help="also write the results in COCO's format"
+    )
+    parser.add_argument(
+        "--annotations",
+        type=Path,
+        metavar="FILE.json",
+        help="the COCO file whose image and category numbers --coco uses (images from 1 in order, category 1)",
+    )
+    parser.add_argument("--label", metavar="NAME", help="the object's category there, if there are several")
     search = options.add_poses(parser, "from 0.63 to the largest that fits")
     search.add_argument(
         "--stretches", nargs="+", type=float, default=[1], metavar="K", help="widths to try (1)"
@@ -70,9 +81,18 @@ def _identity(path: Path) -> str:
     return str(path.expanduser().resolve()).casefold()
 
 
+def _coco_results(args: argparse.Namespace, photos: list[Path], taken: set[str]) -> CocoResults | None:
+    if not args.coco:
+        if args.annotations or args.label:
+            raise ValueError("--annotations and --label are for --coco, which is not given")
+        return None
+    if _identity(args.coco) in taken | {_identity(args.annotations or args.model)}:
+        raise ValueError(f"{args.coco} is an input, and would be overwritten")
+    return CocoResults(photos, args.annotations, args.label)
+
+
 def run(args: argparse.Namespace) -> int:
-    is_script = args.model.suffix.lower() == ".json"
-    model = abm.composition.Script.load(args.model) if is_script else abm.load(args.model)
+    model = abm.load(args.model)
     model = getattr(model, "template", model)  # an alignment holds one
     poses = {"scales": args.scales, "angles_deg": args.angles, "flip": args.flip, "stretches": args.stretches}
     search = {**poses, "max_detections": args.max_detections, "threshold": args.threshold}
@@ -83,12 +103,17 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"{args.model} holds a {type(model).__name__}, not a single template") from None
     batch = options.Batch(args.images)
     taken = {_identity(path) for path in [args.model, *batch.paths]}
+    coco = _coco_results(args, batch.paths, taken)
     if not args.json:
         print(_HEADER)
     for path, found in batch.each(lambda path: abm.detect(path, model, **search, progress=True), "detecting"):
         record = {"path": str(path), "detections": [one.to_dict() for one in found]}
         print(json.dumps(record) if args.json else _table_rows(path, found), flush=True)
+        if coco:
+            coco.add(path, found)
         if args.figures:
             figure = abm.plot.detections(found, title=path.name if path.name.isascii() else None)
             abm.plot.save(figure, _free_name(args.figures, path, taken))
+    if coco:
+        coco.save(args.coco)
     return batch.status

@@ -76,6 +76,7 @@ def learn_hierarchy(
     scales: Any = None,
     angles_deg: Any = 0,
     flip: bool = False,
+    step_px: int = 3,
     n_iterations: int = 3,
     progress: bool = False,
 ) -> Hierarchy:
@@ -89,6 +90,7 @@ def learn_hierarchy(
         part_shift_px, part_angles_deg, part_scales, part_cost: Each part's `Freedom`. By default it
             shifts by a fifth of its size.
         scales, angles_deg, flip: The whole object's poses, as for `detect`.
+        step_px: The step of the parts' shifts.
         n_iterations: How often the template is learned again.
         progress: Whether long work shows a bar on the terminal.
     """
@@ -106,7 +108,7 @@ def learn_hierarchy(
 
     with progress_bar(n_iterations + 1, "learning", "iteration", shown=progress) as bar:
         for iteration in range(n_iterations + 1):
-            model = split(template, rows=rows, cols=cols, **freedom)
+            model = split(template, rows=rows, cols=cols, step_px=step_px, **freedom)
             best = functools.partial(Scene.best, model=model, scales=scales, angles_deg=angles_deg, flip=flip)
             found = thread_map(best, scenes)
             likelihoods.append(sum(match.score for match in found))

@@ -14,6 +14,9 @@ from abm_jax.composition.parts import Part, parents_first
 from abm_jax.core.elements import Elements
 from abm_jax.core.poses import Pose, anchor_to_centre, place, pose_matrix
 
+MAX_REACH_PX = 4_096
+MAX_MOVES = 2**22
+
 
 class Node(NamedTuple):
     """A part in all its versions, or the model's box, which has one version and no elements.
@@ -147,6 +150,11 @@ def lay_out(parts: Sequence[Part], size: tuple[int, int], step: int, pose: Pose)
                 _shift_costs(part, pose, step),
             )
             spans[index] += [-node.radii, node.radii]
+            if np.prod(2 * node.radii + 1) * len(costs) > MAX_MOVES:
+                raise ValueError(
+                    f"part {part.name!r} has over {MAX_MOVES:,} combinations of shift and version; "
+                    "allow fewer, or raise step_px"
+                )
         nodes[index] = node
         spans[children] = spans[index] + np.stack([links.min(axis=0), links.max(axis=0)], axis=1)
 
@@ -158,4 +166,6 @@ def lay_out(parts: Sequence[Part], size: tuple[int, int], step: int, pose: Pose)
     ]
     corners = np.concatenate([*read, *spans])
     reach = np.array([corners.min(axis=0), corners.max(axis=0)])
+    if step * np.ptp(reach, axis=0).max() > MAX_REACH_PX:
+        raise ValueError(f"the parts can spread over more than {MAX_REACH_PX} pixels; let them move less")
     return Layout([nodes[index] for index in range(box + 1)], order, step, spans, reach)

@@ -287,8 +287,11 @@ class Script(Drawable):
         return cls([Shape.from_dict(part) for part in fields.pop("parts")], config=config, **fields)
 
     def save(self, path: str | os.PathLike) -> None:
-        """Write the script as JSON, which `Script.load` and `abm detect` open."""
-        write_text(path, self.to_json())
+        """Write a file that `abm.load` opens: the script if the name ends in .json, else its `composite`."""
+        if Path(path).suffix.lower() == ".json":
+            write_text(path, self.to_json())
+        else:
+            self.composite.save(path)
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> "Script":

@@ -12,6 +12,8 @@ from abm_jax.plot import panels
 from abm_jax.plot.figures import _inches, figure_of
 from abm_jax.plot.layout import Figure, grid
 
+_MOST_NAMES = 9
+
 
 def parts(
     model: Composite | Script,
@@ -32,7 +34,7 @@ def parts(
         first = own.stop
         if part.parent is not None:
             ax.plot(*part.joint[::-1], "o", markersize=6, markerfacecolor="white", markeredgecolor="black")
-        if names and len(model.parts) <= len(palette):
+        if names and len(model.parts) <= _MOST_NAMES:
             ax.plot([], [], color=color, label=part.name)
     if ax.get_legend_handles_labels()[0]:
         legend = ax.legend(fontsize=7, handlelength=1, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -110,7 +110,11 @@ def strengths(model: Template) -> Float[np.ndarray, " elements"]:
 
 
 def template(
-    model: AnyTemplate | Composite | Script, *, ax: Axes | None = None, title: str | None = None, color: str = "black"
+    model: AnyTemplate | Composite | Script,
+    *,
+    ax: Axes | None = None,
+    title: str | None = None,
+    color: str = "black",
 ) -> Axes:
     """A template as bars, darker where the element's mean response is greater."""
     if isinstance(model, Composite | Script):

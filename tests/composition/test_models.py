@@ -94,7 +94,7 @@ def test_calibration_silences_clutter_and_survives_saving(lollipop, draw_lollipo
 
 def test_the_command_reports_and_draws_the_parts(lollipop, draw_lollipop, tmp_path, capsys):
     lollipop.save(tmp_path / "lollipop.json")
-    lollipop.composite.save(tmp_path / "lollipop.npz")
+    lollipop.save(tmp_path / "lollipop.npz")
     Image.fromarray((200 * draw_lollipop(45, 70) + 25).astype(np.uint8)).save(tmp_path / "photo.png")
     rest = [str(tmp_path / "photo.png"), "--scales", "1", "--max-detections", "1"]
     assert main(["detect", str(tmp_path / "lollipop.json"), *rest, "--json"]) == 0
@@ -146,6 +146,7 @@ def test_pictures_give_each_part_its_own_colour(lollipop, draw_lollipop):
             len(p.template) for p in lollipop.composite.parts
         ]
         assert len({tuple(bars.get_facecolor()[0, :3]) for bars in ax.collections}) == 2
+    assert len(plot.template(lollipop).collections[0].get_paths()) == len(lollipop.composite)
     assert [ax.get_title() for ax in maps.figure().axes] == ["MAX2: sweet", "MAX2: stick", "SUM3", "match"]
     assert sum(ax.get_visible() for ax in plot.dictionary(lollipop).axes) == 6
 
@@ -156,6 +157,10 @@ def test_pictures_give_each_part_its_own_colour(lollipop, draw_lollipop):
         (lambda t: split(t, cols=80), "cols must be .* from 1 to 79"),
         (lambda t: split(t, max_shift_px=-1), "max_shift_px"),
         (lambda t: split(t, step_px=0), "step_px"),
+        (
+            lambda t: abm.score([np.eye(80)], split(t, max_shift_px=256, step_px=1, angles_deg=range(20))),
+            "'left' has over",
+        ),
         (lambda t: choose_cut(t, [], along="x"), "along"),
         (lambda t: learn_hierarchy([], t, cells=3), "cells"),
         (lambda t: Scene(np.eye(90), abm.Config(max_shift=2)).best(split(t)), "max_shift=2"),

@@ -57,7 +57,7 @@ def test_scripts_come_back_from_their_files(tmp_path):
     )
     for script in (egret_script(), odd):
         script.save(tmp_path / "script.json")
-        assert Script.load(tmp_path / "script.json") == script
+        assert abm.load(tmp_path / "script.json") == script
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
