@@ -24,7 +24,7 @@ from abm_jax.learning.engine import (
     sketch_matches,
     sketcher,
 )
-from abm_jax.learning.framing import moved
+from abm_jax.learning.framing import moved, stroke_offset
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.store import MapStore
 from abm_jax.parallel import thread_map
@@ -75,8 +75,7 @@ def _centring_sketcher(n_elements: int) -> Sketch:
         spread = np.linspace(0, len(order) - 1, min(len(order), _MOST_TEACHERS)).astype(int)
         teachers, room = matches.select(order[spread]), _MOST_TEACHERS
         template = plain(store, teachers, room)
-        middle = np.average([template.rows, template.cols], axis=1, weights=template.weights**2 + 1e-9)
-        offset = middle - (np.array(store.size) - 1) / 2
+        offset = stroke_offset(template)
         if (abs(offset) < _OFF_CENTRE * np.array(store.size)).all():
             return template
         return plain(store, moved(store, teachers, offset, Pose()), room)

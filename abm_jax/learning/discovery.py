@@ -7,13 +7,13 @@ the matches that taught it, right or wrong, so two halves of the photographs tak
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from abm_jax.core.poses import Pose
 from abm_jax.learning.engine import Run, alternate
-from abm_jax.learning.framing import moved
+from abm_jax.learning.framing import moved, stroke_offset
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.rough import RoughStore
 from abm_jax.learning.store import MapStore
@@ -27,8 +27,17 @@ _CANDIDATES = 6  # random boxes for each start, of which the one with the strong
 _ELSEWHERE = 0.25  # a match this share of the box away is another one
 _SURVIVING = 4  # one start in so many goes on to the next round
 _WIDER = 2**0.5  # the view in which an object's extent is measured
+_CLOSER = (2 ** (-1 / 2), 2 ** (-2 / 3))
+_CLEARLY = 1.05  # a closer view must lead by so much more, lest a part replace the whole by chance
 _FILL = 0.75  # the share of the box that it should span
 _PULL = 0.15  # a step towards the wanted frame is worth this share of the matches at the search's ends
+
+
+class _Runner(NamedTuple):
+    """Where a start has got to: its latest matches in both halves, and their lead."""
+
+    matches: Matches
+    lead: float
 
 
 def strong_box(store: MapStore, image: int, generator: np.random.Generator) -> Matches:
@@ -133,23 +142,30 @@ def discover(
     sparse = panel.view(range(len(panel)), every=2)
     boxes = [strong_box(panel, image, generator) for image in np.resize(range(0, len(panel), 2), n_starts)]
 
-    def race(where: RoughStore, starts: Sequence[Matches], n_iterations: int) -> list[Matches]:
-        def run(start: Matches) -> Run:
+    def race(where: RoughStore, starts: Sequence[Matches], n_iterations: int) -> list[_Runner]:
+        def run(start: Matches) -> _Runner:
             bar.update()
             template = panel.sketch(start, n_elements)
-            return _improve(where, template, n_elements, n_iterations, share=0.5, in_turns=True)[-2:]
+            steps = _improve(where, template, n_elements, n_iterations, share=0.5, in_turns=True)[-2:]
+            return _Runner(
+                Matches.joined([step.matches for step in steps]), sum(step.log_likelihood for step in steps)
+            )
 
         with progress_bar(len(starts), "trying boxes", "box", shown=progress) as bar:
-            runs = thread_map(run, starts)
-        runs.sort(key=lambda steps: -sum(step.log_likelihood for step in steps))
-        return [
-            Matches.joined([step.matches for step in steps]) for steps in runs[: len(runs) // _SURVIVING + 1]
-        ]
+            return sorted(thread_map(run, starts), key=lambda runner: -runner.lead)
 
-    leaders = race(sparse, race(sparse, boxes, 1), 3)
+    def survivors(runners: Sequence[_Runner]) -> list[Matches]:
+        return [runner.matches for runner in runners[: len(runners) // _SURVIVING + 1]]
+
+    leaders = survivors(race(sparse, survivors(race(sparse, boxes, 1)), 3))
     # A box that holds a part of the object may do better on the whole of it.
     leaders += thread_map(lambda found: reframed(panel, found, n_elements), leaders)
-    return panel.sketch(race(panel, leaders, 3)[0], n_elements)
+    winner = race(panel, leaders, 3)[0]
+    # One that holds its surroundings too may do better without them.
+    template = panel.sketch(winner.matches, n_elements)
+    closer = [moved(panel, winner.matches, stroke_offset(template), Pose(zoom)) for zoom in _CLOSER]
+    rival = race(panel, closer, 3)[0]
+    return panel.sketch(rival.matches, n_elements) if rival.lead > _CLEARLY * winner.lead else template
 
 
 def spread(store: RoughStore, template: Template, n_elements: int) -> Matches:

@@ -12,6 +12,7 @@ from abm_jax.detection.results import Detection
 from abm_jax.images import Grey, resize
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.store import MapStore
+from abm_jax.template import Template
 
 
 def composed(outer: Pose, inner: Pose) -> Pose:
@@ -53,6 +54,12 @@ def moved(store: MapStore, matches: Matches, offset: np.ndarray, change: Pose) -
     poses = poses_of(matches)
     centers = matches.centers(store.size) + np.array([pose_matrix(pose) @ offset for pose in poses])
     return placed(store, matches, centers, [composed(pose, change) for pose in poses])
+
+
+def stroke_offset(template: Template) -> Float[np.ndarray, " 2"]:
+    """From the centre of a template's box to that of its strong strokes."""
+    middle = np.average([template.rows, template.cols], axis=1, weights=template.weights**4 + 1e-9)
+    return middle - (np.array(template.size) - 1) / 2
 
 
 def held(store: MapStore, matches: Matches, reference: Matches) -> Matches:

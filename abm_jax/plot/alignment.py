@@ -32,6 +32,10 @@ def _layers(result: Alignment | MovingTemplate) -> tuple[Template, ...]:
     return result.template.layers if isinstance(result.template, MultiScaleTemplate) else (result.template,)
 
 
+def _layer_title(layer: Template, layers: Sequence[Template]) -> str:
+    return "template" if len(layers) == 1 else f"Gabor scale {layer.config.scale:g}"
+
+
 def located(
     photos: ImagesLike,
     result: Alignment | MovingTemplate,
@@ -51,7 +55,7 @@ def located(
     shown = _spread(np.arange(len(found)), max_images) if moving else _by_score(found, max_images)
     figure, axes = grid(len(layers) + len(shown), n_cols=n_cols, panel_inches=(1.9, 2.3))
     for ax, layer in zip(axes, layers, strict=False):
-        panels.template(layer, ax=ax, title="template")
+        panels.template(layer, ax=ax, title=_layer_title(layer, layers))
     for ax, index in zip(axes[len(layers) :], shown, strict=True):
         title = f"{'frame' if moving else 'photograph'} {index}"
         panels.overlay(photos[index], found[index], ax=ax, title=title, show_photo=show_photos)
@@ -85,7 +89,7 @@ def _(result: Alignment) -> Figure:
     layers, shown = _layers(result), _by_score(result.detections, 5)
     figure, axes = grid(len(layers) + len(shown), panel_inches=(1.8, 1.6))
     for ax, layer in zip(axes, layers, strict=False):
-        panels.template(layer, ax=ax, title="template", color=panels.INK_COLORS[0])
+        panels.template(layer, ax=ax, title=_layer_title(layer, layers), color=panels.INK_COLORS[0])
     for ax, index in zip(axes[len(layers) :], shown, strict=True):
         found = result.detections[index]
         panels.sketch(found, ax=ax, title=f"{index}: score {found.score:.0f}")
