@@ -1,8 +1,11 @@
 """Discriminative adjustment: keep a template's elements, and refit their weights against negatives."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from jaxtyping import Float
 
+from abm_jax.detection.results import Detection
 from abm_jax.images import ImagesLike
 from abm_jax.maps import responses
 from abm_jax.multiscale import SameTemplate
@@ -17,7 +20,7 @@ def adjust_to_responses(
     *,
     penalty: float = DEFAULT_PENALTY,
 ) -> SameTemplate:
-    """`adjust`, given MAX1 at the template's elements: from `abm.responses`, or of mined detections."""
+    """`adjust`, given MAX1 at the template's elements, as from `abm.responses`."""
     from sklearn.linear_model import LogisticRegression
 
     if not 0 < penalty < np.inf:
@@ -35,6 +38,18 @@ def adjust_to_responses(
     # Less the odds of the training set, the log-odds are a likelihood ratio, as the generative score is.
     bias = fit.intercept_[0] - np.log(len(positives) / len(negatives))
     return template.replace(weights=weights, log_z=weights * centre - bias / len(template))
+
+
+def adjust_to_detections(
+    template: SameTemplate,
+    positives: Iterable[Detection],
+    negatives: Iterable[Detection],
+    *,
+    penalty: float = DEFAULT_PENALTY,
+) -> SameTemplate:
+    """`adjust`, given matches of these elements in any pose: true ones, and false ones found elsewhere."""
+    true, false = (np.array([match.elements.responses for match in kind]) for kind in (positives, negatives))
+    return adjust_to_responses(template, true, false, penalty=penalty)
 
 
 def adjust(

@@ -4,7 +4,7 @@ from scipy.special import expit
 
 import abm_jax as abm
 from abm_jax import datasets
-from abm_jax.learning.discriminative import adjust_to_responses
+from abm_jax.learning.discriminative import adjust_to_detections, adjust_to_responses
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,16 @@ def test_an_element_that_negatives_excite_more_gets_a_negative_weight(task):
     negatives[:, 1] += 2
     weights = adjust_to_responses(task[0], positives, negatives).weights
     assert weights[0] > 0.4 and weights[1] < -0.4 and abs(weights[2:]).max() < 0.2
+
+
+def test_mined_false_matches_are_pushed_below_the_true_ones(task):
+    template, cats, _ = task
+    (scene,) = datasets.shape_scenes("rabbit", n_per_class=1, n_objects=2)
+    search = {"scales": 1, "flip": True, "threshold": -np.inf, "max_detections": 6}
+    adjusted = adjust_to_detections(
+        template, abm.sketch(cats, template), abm.detect(scene, template, **search)
+    )
+    assert abm.detect(scene, adjusted, **search)[0].score < 0 < abm.score(cats, adjusted).min()
 
 
 def test_an_adjusted_template_is_saved_calibrated_and_found(task, tmp_path):
