@@ -29,8 +29,8 @@ reproduce: $(VENV)/.dev  ## the experiments on the research data, held against t
 bench: $(VENV)/.bench  ## race the SciPy, OpenCV and Numba baseline
 	$(BIN)/python tests/benchmarks/race.py
 
-lab: $(VENV)/.notebooks  ## open the notebooks
-	$(BIN)/jupyter lab notebooks
+lab: $(VENV)/.notebooks  ## open the notebooks, with room for the widgets' uploads
+	$(BIN)/jupyter lab notebooks --ServerApp.tornado_settings='{"websocket_max_message_size": 134217728}'
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

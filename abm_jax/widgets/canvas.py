@@ -12,7 +12,6 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PolyCollection
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import IdentityTransform
 from PIL import Image
 
 from abm_jax.core.config import Config
@@ -20,6 +19,7 @@ from abm_jax.core.elements import Elements
 from abm_jax.detection.results import Strokes
 from abm_jax.plot import panels
 from abm_jax.plot.layout import Figure
+from abm_jax.widgets.stamps import stamp, words
 
 WIDTH_PX, MARGIN_PX = 920, 8
 TEXT_COLOR, FAINT_COLOR = "#22262b", "#6b7280"
@@ -98,8 +98,7 @@ class Canvas:
 def headline(ax: Axes, text: str, color: str = TEXT_COLOR) -> None:
     """A number that changes, at the right end of a panel's title."""
     x, y = ax.figure.transFigure.transform(ax.get_position(original=True).max)
-    text = text.replace("-", "−")
-    ax.text(x, y + 7, text, transform=IdentityTransform(), ha="right", size=10, weight="bold", color=color)
+    stamp(ax, words(text.replace("-", "−"), color, 13, "bold"), (x, y + 3), anchor=(1, 0))
 
 
 def y_range(ax: Axes, low: float, high: float, number_format: str) -> None:
@@ -107,9 +106,9 @@ def y_range(ax: Axes, low: float, high: float, number_format: str) -> None:
     ax.set_ylim(low, high)
     left, right = ax.get_xlim()
     ax.plot((left, right), (0, 0), color=FAINT_COLOR, linewidth=0.6)
-    for value, side in [(low, "bottom"), (high, "top")]:
-        label = f"{value:{number_format}} ".replace("-", "−")
-        ax.text(left, value, label, ha="right", va=side, size=8, color=FAINT_COLOR)
+    for side, value in enumerate([low, high]):
+        label = words(f"{value:{number_format}} ".replace("-", "−"), FAINT_COLOR)
+        stamp(ax, label, ax.transData.transform((left, value)), anchor=(1, side))
 
 
 def ring(ax: Axes, row: float, col: float) -> None:

@@ -16,6 +16,8 @@ NamedImages: TypeAlias = ImagesLike | Mapping[str, ImageLike]
 Prepared = TypeVar("Prepared")
 
 MAX_UPLOAD_BYTES = 100 * 2**20
+# Jupyter's server drops a larger message before the kernel sees it, so no error can be shown.
+_UPLOAD_HINT = "A picture of your own. Jupyter passes on up to 10 MiB, unless it is set to allow more"
 
 
 def styled(widget: Any, name: str) -> Any:
@@ -101,7 +103,7 @@ class Gallery(Generic[Prepared]):
             raise ValueError("no images were given")
         self._shown, self.current = 0, self._prepared(*self._entries[0])
         self.menu = ipywidgets.Dropdown(options=self._options())
-        self.upload = ipywidgets.FileUpload(accept="image/*", description="Upload")
+        self.upload = ipywidgets.FileUpload(accept="image/*", description="Upload", tooltip=_UPLOAD_HINT)
         self.row = row(self.menu, self.upload, control=self.menu)
 
     def _options(self) -> list[tuple[str, int]]:

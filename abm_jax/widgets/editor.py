@@ -33,6 +33,7 @@ from abm_jax.widgets.canvas import (
     y_range,
 )
 from abm_jax.widgets.controls import Gallery, NamedImages, row, set_range, slider
+from abm_jax.widgets.stamps import stamp, words
 
 _GEOMETRY = ("row", "col", "angle_deg", "length_px")
 _FIELDS = ("name", "motif", "parent", "width_px", "max_shift_px")
@@ -88,7 +89,7 @@ class ScriptEditor(GalleryViewer):
     match: CompositeDetection
 
     def __init__(
-        self, script: Script | str | os.PathLike | None, photos: NamedImages, *, max_side_px: int = 320
+        self, script: Script | str | os.PathLike | None, photos: NamedImages, *, max_side_px: int = 400
     ) -> None:
         self._own_files, self._syncing, file_name = set(), False, "script.json"
         if isinstance(script, str | os.PathLike):
@@ -168,14 +169,15 @@ class ScriptEditor(GalleryViewer):
         """Set the controls to one part of the script."""
         shape, names = self.script[name], [shape.name for shape in self.script.shapes]
         with self._one_change(), self._following():
-            parents = [("nothing", None), *((other, other) for other in names if other != name)]
+            parents = [("nothing", ""), *((other, other) for other in names if other != name)]
             for menu, options in [(self.controls["part"], names), (self.controls["parent"], parents)]:
                 if list(menu.options) != options:
                     menu.options = options
             for axis, ends, now in zip(["row", "col"], self._board.T, shape.start, strict=True):
                 set_range(self.controls[axis], math.floor(min(ends[0], now)), math.ceil(max(ends[1], now)))
             fields = {field: getattr(shape, field) for field in _FIELDS}
-            self.set(part=name, **_geometry(shape), **fields | {"max_shift_px": max(shape.max_shift_px)})
+            fields |= {"max_shift_px": max(shape.max_shift_px), "parent": shape.parent or ""}
+            self.set(part=name, **_geometry(shape), **fields)
 
     def _image_changed(self) -> None:
         self._select(self["part"] or self.script.shapes[0].name)
@@ -195,8 +197,9 @@ class ScriptEditor(GalleryViewer):
         if name in _GEOMETRY:
             self.script = placed(self.script, part, **_geometry(self.script[part]) | {name: self[name]})
         elif name in _FIELDS:
+            value = (self[name] or None) if name == "parent" else self[name]
             try:
-                self.script = self.script.change(part, **{name: self[name]})
+                self.script = self.script.change(part, **{name: value})
             except ValueError:
                 self._select(part)
                 raise
@@ -251,8 +254,8 @@ class ScriptEditor(GalleryViewer):
         colors = [panels.part_color(index, panels.COLORS) for index in range(len(heights))]
         bars(self._scores, np.arange(len(heights)), heights, colors)
         for index, name in enumerate(scores if len(scores) <= _MAX_LABELS else ()):
-            style = {"rotation": 90, "ha": "center", "va": "bottom", "size": 8, "parse_math": False}
-            self._scores.text(index, self._scores.get_ylim()[0], f" {name:.18}", color=TEXT_COLOR, **style)
+            foot = self._scores.transData.transform((index, self._scores.get_ylim()[0]))
+            stamp(self._scores, np.rot90(words(f" {name:.16}", TEXT_COLOR)), foot, anchor=(0.5, 0), zorder=3)
 
         self.numbers = {"score": maps.best.score, "part_scores": scores}
         listed = ", ".join(f"{name} ({score:.1f})" for name, score in scores.items())

@@ -81,7 +81,9 @@ class EMViewer(Viewer):
         history, count = self.result.history, len(self._images)
         n_templates = len(history[0].templates)
         self._shelf = Strip(max(n_templates, 6), self._size, 130)
-        self._strip = Strip(_PER_ROW, np.median([image.shape for image in self._images], axis=0), 120)
+        self._strip = Strip(
+            _PER_ROW, np.median([image.shape for image in self._images], axis=0).tolist(), 120
+        )
         charts = self._shelf.height_px + 64
         photos, n_rows = charts + 146, min(-(-count // _PER_ROW), _ROWS)
         canvas = Canvas(photos + n_rows * (self._strip.height_px + 6) + 2)

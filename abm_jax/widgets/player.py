@@ -61,7 +61,8 @@ def record(maps: TrainingMaps, n_steps: int) -> Recording:
     state = _start(pooled, np.ones(maps.size, bool), n_images=len(weights), config=config)
     radius = inhibition(config).radius
     inside = np.s_[:count, :, radius : radius + rows, radius : radius + cols]
-    picks, chosen_from, erased_at = [], [], np.full(maps.sum1.shape, MAX_STEPS, np.int16)
+    picks: list[pursuit.Pick] = []
+    chosen_from, erased_at = [], np.full(maps.sum1.shape, MAX_STEPS, np.int16)
     while len(picks) < n_steps and (best := np.asarray(state.pooled).max(axis=0)).any():
         before = np.asarray(state.standing)[inside]
         state, pick = _step(maps.padded, weights, state, config)
@@ -126,7 +127,7 @@ class PursuitPlayer(Viewer):
     def _draw(self) -> str:
         (picks, pooled, _), config, step = self.recording, self._maps.config, self["step"] - 1
         so_far = Elements(*(values[: step + 1] for values in picks.element))
-        means, numbers = picks.mean_response, np.arange(1, len(pooled) + 1)
+        means, numbers = np.asarray(picks.mean_response), np.arange(1, len(pooled) + 1)
         orientation, row, col = (int(values[step]) for values in picks.element)
 
         panels.heat_map(pooled[step], ax=self._pooled, limits=(0, means[0]), colorbar=False)
@@ -161,7 +162,7 @@ class PursuitPlayer(Viewer):
         strip, picks, config = self._strip, self.recording.picks, self._maps.config
         strip.show(self._sketches, [strip.photo(self._crops[index]) for index in shown])
         for cell, index in enumerate(shown):
-            strengths = picks.responses[: step + 1, index] / config.saturation
+            strengths = np.asarray(picks.responses[: step + 1, index]) / config.saturation
             strengths[step] = 1
             for part, color in [(slice(step), panels.COLORS[0]), (slice(step, step + 1), PICKED)]:
                 own = Elements(*(values[part, index] for values in picks.deformed))

@@ -14,6 +14,7 @@ from abm_jax.detection.results import Strokes
 from abm_jax.images import Grey, resize
 from abm_jax.plot import panels
 from abm_jax.widgets.canvas import MARGIN_PX, WIDTH_PX, Canvas, fitted
+from abm_jax.widgets.stamps import stamp
 
 _GAP_PX = 6
 
@@ -55,12 +56,12 @@ class Strip:
 
     def show(self, ax: Axes, thumbnails: Sequence[Float[np.ndarray, "rows cols 3"]]) -> None:
         """Fill the first cells."""
-        sheet = np.full((self.height_px, self.count * self._pitch - _GAP_PX, 3), 255, np.uint8)
+        sheet = np.full((self.height_px, self.count * self._pitch - _GAP_PX, 4), 255, np.uint8)
         for cell, colors in enumerate(thumbnails):
             rows, cols, _ = colors.shape
             top, left = (self.height_px - rows) // 2, self.left(cell) + (self.width_px - cols) // 2
-            sheet[top : top + rows, left : left + cols] = 255 * colors.clip(0, 1)
-        ax.imshow(sheet, extent=(0, sheet.shape[1], len(sheet), 0), aspect="auto", interpolation="nearest")
+            sheet[top : top + rows, left : left + cols, :3] = 255 * colors.clip(0, 1)
+        stamp(ax, sheet, ax.bbox.min)
 
     def points(self, cell: int, shape: Sequence[int], points: np.ndarray) -> Float[np.ndarray, "points 2"]:
         """The (x, y) in the panel of (row, col) points of the image of `shape` in a cell."""

@@ -35,6 +35,13 @@ def test_children_stay_attached_as_a_part_turns_stretches_and_moves(editor, duck
     assert editor.script["body"] == duck["body"]
 
 
+def test_a_part_can_hang_from_nothing(editor):
+    assert editor.controls["parent"].label == "nothing"
+    editor.set(part="head")
+    editor.controls["parent"].label = "nothing"
+    assert editor.script["head"].parent is None
+
+
 def test_parts_are_added_renamed_and_removed(editor):
     editor.set(part="head", new_motif="angle")
     click(editor, "Add motif")
