@@ -28,6 +28,7 @@ def register(commands: argparse._SubParsersAction) -> None:
         metavar="N",
         help="how many, or auto (auto)",
     )
+    add("--max-clusters", type=int, default=8, metavar="N", help="the most that auto tries (8)")
     add("--size", type=options.size, metavar="ROWSxCOLS", help="the box; about 100x100 is best (median size)")
     add("--elements", type=int, metavar="N", help="strokes of each template (enough to fill the box)")
     add("--method", choices=METHODS, default="em", help="soft EM, hard EM or active correlation (em)")
@@ -58,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
         angles_deg=args.angles,
         flip=args.flip,
         n_starts=args.starts,
+        max_clusters=args.max_clusters,
         config=config,
         size=args.size,
         seed=args.seed,

@@ -1,6 +1,7 @@
 """Clustering by a mixture of templates: EM, or k-means with active correlation."""
 
 import dataclasses
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +26,8 @@ from abm_jax.learning.engine import (
 )
 from abm_jax.learning.local import local_start
 from abm_jax.learning.matches import Matches
-from abm_jax.learning.similarity import Similarity, compare, spectral_partition
+from abm_jax.learning.partition import partition
+from abm_jax.learning.similarity import Similarity, compare
 from abm_jax.learning.store import CropStore, MapStore
 from abm_jax.progress import progress_bar
 from abm_jax.saving import Savable
@@ -35,8 +37,8 @@ METHODS = ("em", "hard", "kmeans")
 STARTS = ("similarity", "random", "local")
 _FOLDS = 3
 _CLEAR_ERRORS = 2  # standard errors
-_MOST_USUAL_ELEMENTS = 200
-_MAX_COMPARED = 400  # of more images a sample is compared, so the cost stays in proportion to their number
+_USUAL_DENSITY, _MOST_USUAL_ELEMENTS = 1.6, 250  # elements to a square of the filters' radius, and in all
+_MAX_COMPARED = 240  # of more images a sample is compared, so the cost stays in proportion to their number
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -129,7 +131,7 @@ class _Learner:
         """The first partition of the `members` into `count` clusters."""
         if self.similarity is not None:
             similarity = self.similarity.among(members)
-            labels = spectral_partition(similarity.values, count, generator)
+            labels = partition(similarity.values, count, generator)
             upright = self.store.centred(similarity.images, templates=labels)
             return upright._replace(flipped=similarity.to_mirror(labels))
         if self.start == "local":
@@ -185,7 +187,7 @@ def cluster(
     angles_deg: Any = 0,
     flip: bool = False,
     n_starts: int = 5,
-    n_iterations: int = 8,
+    n_iterations: int = 5,
     max_clusters: int = 8,
     config: Config = DEFAULT_CONFIG,
     size: tuple[int, int] | None = None,
@@ -197,7 +199,7 @@ def cluster(
     Args:
         images: A folder, glob, list or (n, rows, cols) array. Identical images count once.
         n_clusters: How many, or "auto" to choose up to `max_clusters` by held-out likelihood.
-        n_elements: The strokes of each template; by default enough to fill the box, 156 for 100×100. With
+        n_elements: The strokes of each template; by default enough to fill the box, 250 for 100×100. With
             few, the clusters part clear images from faint ones rather than one shape from another.
         method: "em" shares an image among the templates, "hard" gives it to the most probable one, and
             "kmeans" to the one with which it correlates best.
@@ -223,7 +225,9 @@ def cluster(
 
     crops = load_images(images, size=size)
     if n_elements is None:
-        n_elements = min(max(crops[0].size // config.filter_radius**2, 1), _MOST_USUAL_ELEMENTS)
+        n_elements = min(
+            math.ceil(_USUAL_DENSITY * crops[0].size / config.filter_radius**2), _MOST_USUAL_ELEMENTS
+        )
     n_elements = checked_count(n_elements, "n_elements", most=MAX_ELEMENTS)
     members, owners = map(np.array, distinct(list(crops)))
     if count is not None and count > len(members):
@@ -245,9 +249,9 @@ def cluster(
 
     def run(generator: np.random.Generator) -> Run:
         first = learner.first_matches(members, count, generator)
-        if (partition := first.templates.tobytes()) not in finished:  # equal starts end alike
-            finished[partition] = learner.run(members, first)
-        return finished[partition]
+        if (key := first.templates.tobytes()) not in finished:  # equal starts end alike
+            finished[key] = learner.run(members, first)
+        return finished[key]
 
     runs = several_starts(run, n_starts, seed, progress=progress)
     last = runs[0][-1]

@@ -1,11 +1,9 @@
-"""A first partition for clustering, from which images resemble which.
+"""Which images resemble which, by SUM and MAX again.
 
-A template fits the images that it was learned from, so EM hardly leaves its first partition. This one
-compares the images in pairs, where none votes for itself, and cuts the graph of nearest neighbours along
-its weakest links. The comparison is SUM-MAX again: each patch of one image seeks its best shift in another.
+Every patch of one image seeks its best shift in another (MAX). The patches' correlations are added (SUM),
+at the best shift and size of the whole image (MAX).
 """
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -15,17 +13,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 from abm_jax.learning.store import CropStore
 from abm_jax.parallel import thread_map
 
-_GRID = 25  # cells along a side of the coarse maps
-_PATCH, _STRIDE, _SLACK = (
-    7,
-    3,
-    2,
-)  # in cells: a patch's side, the spacing of patches, and their greatest shift
+_GRID = 25  # cells along a side of the coarse maps; the next lengths are in cells
+_PATCH, _STRIDE = 7, 3
+_SLACK = 2  # a patch shifts up to this far, and the whole image by this much or not at all
+_REACH = 2 * _SLACK
+_SHIFT_COST = 0.002  # correlation lost for each squared cell
+_ZOOMS = (1.0, 0.85, 1.18)
 _ORIENTATIONS = 8  # about so many planes are kept; MAX1 has pooled the ones between
 _COMPONENTS = 64
 _WHITENING_IMAGES = 64
-_FADE = (3.0, 6.0)  # the range, over starts, of the rank at which a link has faded to 1/e
-_VOTES = 5
 _TINY = 1e-12
 
 
@@ -59,91 +55,80 @@ class Similarity(NamedTuple):
         return mirrored
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Vectors along the last axis, scaled to length 1 unless they are 0."""
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), _TINY)
 
 
-def _cell_means(side: int) -> Float[np.ndarray, "cells side"]:
-    """The matrix that averages a line of pixels over `_GRID` equal cells."""
-    return np.eye(side, dtype=np.float32).repeat(_GRID, axis=0).reshape(_GRID, side, side).mean(axis=1)
+def _cell_means(side: int, zoom: float) -> Float[np.ndarray, "cells side"]:
+    """The matrix that averages a line of pixels over the grid's cells, and over `_REACH` more at each end."""
+    cell = zoom * side / _GRID
+    edges = side / 2 + cell * (np.arange(-_REACH, _GRID + _REACH + 1) - _GRID / 2)
+    covered = np.clip(edges[:, None] - np.arange(side), 0, 1)
+    return (np.diff(covered, axis=0) / cell).astype(np.float32)
 
 
-def _coarse_maps(store: CropStore, images: np.ndarray, flip: bool) -> Float[np.ndarray, "views _ _ planes"]:
-    """√MAX1 averaged over cells, less its mean over the images. With `flip`, their mirror images follow."""
-    count, rows, cols = store.levels[0][store.usual_scale].max1.shape
-    down, across = _cell_means(rows), _cell_means(cols).T
-
-    def coarse(image: int) -> np.ndarray:
-        return down @ np.sqrt(store.levels[image][store.usual_scale].max1, dtype=np.float32) @ across
-
-    maps = np.array(thread_map(coarse, images))
-    if flip:
-        maps = np.concatenate([maps, maps[:, -np.arange(count), :, ::-1]])
-    maps = np.moveaxis(maps[:, :: max(count // _ORIENTATIONS, 1)], 1, -1)
-    return maps - maps.mean(axis=0)
+def _views(store: CropStore, images: np.ndarray, flip: bool) -> Float[np.ndarray, "views planes rows cols"]:
+    """√MAX1, less each orientation's mean. With `flip`, the mirror images follow."""
+    maps = [store.levels[image][store.usual_scale].max1 for image in images]
+    count = store.config.n_orientations
+    planes = np.arange(0, count, max(count // _ORIENTATIONS, 1))
+    views = [own[planes] for own in maps] + [own[-planes, :, ::-1] for own in maps if flip]
+    roots = np.sqrt(views, dtype=np.float32)
+    roots -= roots.mean(axis=(0, 2, 3), keepdims=True)
+    return roots
 
 
-def _patches(maps: np.ndarray) -> Float[np.ndarray, "rows cols features"]:
-    windows = sliding_window_view(maps, (_PATCH, _PATCH), axis=(0, 1))
+def _patches(view: Float[np.ndarray, "planes _ _"], zoom: float) -> Float[np.ndarray, "rows cols features"]:
+    coarse = _cell_means(view.shape[1], zoom) @ view @ _cell_means(view.shape[2], zoom).T
+    windows = sliding_window_view(np.moveaxis(coarse, 0, -1), (_PATCH, _PATCH), axis=(0, 1))
     return windows.reshape(*windows.shape[:2], -1)
 
 
-def _descriptors(maps: Float[np.ndarray, "views _ _ planes"]) -> Float[np.ndarray, "rows cols views _"]:
+def _descriptors(views: np.ndarray) -> Float[np.ndarray, "zooms rows cols views components"]:
     """A unit vector for every patch. It is whitened, or long edges would drown all that is rarer."""
-    sample = np.array([_patches(view)[::2, ::2] for view in maps[:: 1 + len(maps) // _WHITENING_IMAGES]])
+    inside = (slice(_REACH, -_REACH, 2),) * 2
+    sample = np.array([_patches(view, 1.0)[inside] for view in views[:: 1 + len(views) // _WHITENING_IMAGES]])
     sample = sample.reshape(-1, sample.shape[-1])
     variances, axes = (values[..., -_COMPONENTS:] for values in np.linalg.eigh(sample.T @ sample))
     whitening = axes / np.sqrt(np.maximum(variances, 1e-4 * variances[-1] + _TINY))
-    padded = np.pad(maps, [(0, 0), (_SLACK, _SLACK), (_SLACK, _SLACK), (0, 0)])
-    return np.stack(thread_map(lambda view: _unit(_patches(view) @ whitening), padded), axis=2)
+
+    def describe(view: np.ndarray) -> np.ndarray:
+        return unit_rows(np.array([_patches(view, zoom) for zoom in _ZOOMS]) @ whitening)
+
+    return np.stack(thread_map(describe, views), axis=3)
+
+
+def _best_nearby(values: np.ndarray) -> np.ndarray:
+    """From the shifts of a patch, along the first axis, to its best for each of the whole image's three."""
+    return np.array([values[first : first + _REACH + 1].max(axis=0) for first in (0, _SLACK, _REACH)])
+
+
+def _votes(descriptors: np.ndarray, count: int, row: int, col: int) -> Float[np.ndarray, "poses views count"]:
+    """How well one patch of each of the first `count` views is found in every view, in each pose of that."""
+    own = descriptors[0, row + _REACH, col + _REACH, :count]
+    shifts = np.arange(-_REACH, _REACH + 1, dtype=np.float32)
+    costs = _SHIFT_COST * (shifts**2 + shifts[:, None] ** 2)[..., None, None]
+    lines = []
+    for zoomed in descriptors[:, row : row + len(shifts), col : col + len(shifts)]:
+        correlations = zoomed @ own.T
+        correlations -= costs
+        lines += map(_best_nearby, _best_nearby(correlations))
+    found = np.concatenate(lines)
+    # In standard units, a patch that is found everywhere says nothing.
+    plain, others = lines[1][1], ~np.eye(found.shape[1], count, dtype=bool)
+    found -= plain.mean(axis=0, where=others)
+    # The object is in the middle, and the corners are mostly background.
+    central = np.exp(-np.sum(((2 * np.array([row, col]) + _PATCH) / _GRID - 1) ** 2))
+    found *= central / np.maximum(plain.std(axis=0, where=others), 1e-3)
+    return found
 
 
 def compare(store: CropStore, images: Int[np.ndarray, " images"]) -> Similarity:
-    """Compare every pair of the images, given in rising order, by their patches' best correlations."""
+    """Compare every pair of two or more images; with their mirror images too, if the store searches those."""
     count, flip = len(images), any(pose.flipped for pose in store.space.poses)
-    descriptors = _descriptors(_coarse_maps(store, images, flip))
-    others = np.tile(~np.eye(count, dtype=bool), (1 + flip, 1))
-
-    def votes(corner: tuple[int, int]) -> np.ndarray:
-        row, col = corner
-        own = descriptors[row + _SLACK, col + _SLACK, :count]
-        shifted = descriptors[row : row + 2 * _SLACK + 1, col : col + 2 * _SLACK + 1]
-        best = (shifted @ own.T).max(axis=(0, 1))
-        # In standard units, a patch that is found everywhere says nothing.
-        best -= best.mean(axis=0, where=others)
-        best /= best.std(axis=0, where=others) + _TINY
-        # The object is in the middle, and the corners are mostly background.
-        return best * others * np.exp(-np.sum(((2 * np.array(corner) + _PATCH) / _GRID - 1) ** 2))
-
-    corners = itertools.product(range(0, _GRID - _PATCH + 1, _STRIDE), repeat=2)
-    total = np.sum(thread_map(votes, corners), axis=0).reshape(-1, count, count)
-    total = total + total.transpose(0, 2, 1)
-    values = total.max(axis=0)
-    usual = values.mean(axis=0)  # an image that resembles all others would tie the clusters together
-    return Similarity(images, values - usual - usual[:, None], total[0] - total[1] if flip else None)
-
-
-def spectral_partition(
-    similarity: Float[np.ndarray, "images images"], n_clusters: int, generator: np.random.Generator
-) -> Int[np.ndarray, " images"]:
-    """Spectral clustering (Ng, Jordan and Weiss, 2001), with links that fade with the neighbour's rank.
-
-    No cluster is empty, and they are numbered in the order of their first images.
-    """
-    from sklearn.cluster import KMeans
-
-    count = len(similarity)
-    if n_clusters in (1, count):
-        return np.arange(count) % n_clusters
-    itself = np.eye(count, dtype=bool)
-    ranks = np.argsort(np.argsort(np.where(itself, np.inf, -similarity), kind="stable"))
-    # In a small cluster, the far neighbours are strangers.
-    fade = min(generator.uniform(*_FADE), count / n_clusters / 3)
-    links = np.where(itself, 0, np.exp(-ranks / fade) + np.exp(-ranks.T / fade))
-    degrees = np.sqrt(links.sum(axis=1))
-    embedding = _unit(np.linalg.eigh(links / np.outer(degrees, degrees))[1][:, -n_clusters:])
-    labels = KMeans(n_clusters, n_init=4, random_state=generator.integers(2**31)).fit_predict(embedding)
-    for _ in range(_VOTES):  # each image joins the cluster to which its links are strongest
-        voted = (links @ np.eye(n_clusters)[labels]).argmax(axis=1)
-        labels = voted if len(np.unique(voted)) == n_clusters else labels
-    return np.argsort(np.argsort(np.unique(labels, return_index=True)[1]))[labels]
+    descriptors, corners = _descriptors(_views(store, images, flip)), range(0, _GRID - _PATCH + 1, _STRIDE)
+    by_row = thread_map(lambda row: sum(_votes(descriptors, count, row, col) for col in corners), corners)
+    best = np.max(sum(by_row), axis=0).reshape(-1, count, count) * ~np.eye(count, dtype=bool)
+    best = best + best.transpose(0, 2, 1)
+    return Similarity(images, best.max(axis=0), best[0] - best[1] if flip else None)

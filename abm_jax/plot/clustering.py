@@ -13,6 +13,14 @@ from abm_jax.learning.local import LocalTemplates
 from abm_jax.plot import panels
 from abm_jax.plot.figures import figure_of, templates
 from abm_jax.plot.layout import Figure, grid
+from abm_jax.template import Template
+
+_MOST_STROKES = 80
+
+
+def _legible(template: Template) -> Template:
+    """The first, strongest elements. The faint ones that fill the box would hide them."""
+    return template.select(slice(_MOST_STROKES))
 
 
 def _groups(result: Clustering | LocalTemplates) -> Sequence[np.ndarray]:
@@ -35,7 +43,7 @@ def members(
     figure, axes = grid(width * len(groups), n_cols=width, panel_inches=inches)
     for row, group in enumerate(groups):
         first, *others = axes[row * width : (row + 1) * width]
-        panels.template(result.templates[row], ax=first, title=f"{row}: {len(group)} images")
+        panels.template(_legible(result.templates[row]), ax=first, title=f"{row}: {len(group)} images")
         shown = group[np.linspace(0, len(group) - 1, min(len(others), len(group))).round().astype(int)]
         for ax, index in zip(others, shown, strict=False):
             panels.image(crops[index], ax=ax, title=f"image {index}")
@@ -48,7 +56,7 @@ def iterations(result: Clustering, *, max_steps: int = 6) -> Figure:
     """A row for each cluster: its template from the first iteration to the last."""
     shown = np.unique(np.linspace(0, len(result.history) - 1, max_steps).round().astype(int))
     cells = [(label, step) for label in range(len(result.templates)) for step in shown]
-    models = [result.history[step].templates[label] for label, step in cells]
+    models = [_legible(result.history[step].templates[label]) for label, step in cells]
     return templates(
         models, titles=[f"{label}, iteration {step}" for label, step in cells], n_cols=len(shown)
     )
@@ -82,7 +90,7 @@ def held_out_likelihood(result: Clustering, *, ax: Axes | None = None) -> Axes:
 @figure_of.register
 def _(result: Clustering) -> Figure:
     titles = [f"{label}: {size} images" for label, size in enumerate(result.sizes)]
-    return templates(result.templates, titles=titles)
+    return templates([_legible(template) for template in result.templates], titles=titles)
 
 
 @figure_of.register

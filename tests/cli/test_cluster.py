@@ -11,12 +11,16 @@ from abm_jax.cli import main
 CLUSTER = ["cluster", "figures", "-o", "clusters.npz", "--elements", "20"]
 
 
+def write(images):
+    for index, image in enumerate(images):
+        Image.fromarray(np.uint8(255 * image.clip(0, 1))).save(f"figures/{index}.png")
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "figures").mkdir()
-    for index, image in enumerate(datasets.shapes(["cat", "fish"], n_per_class=4, size_px=64)):
-        Image.fromarray(np.uint8(255 * image.clip(0, 1))).save(f"figures/{index}.png")
+    write(datasets.shapes(["cat", "fish"], n_per_class=4, size_px=64))
     return tmp_path
 
 
@@ -36,8 +40,9 @@ def test_cluster_reports_a_bad_file_and_sorts_the_rest(folder, capsys):
 
 
 def test_cluster_chooses_the_number(folder, capsys):
-    assert main(CLUSTER) == 0
-    assert "8 images in clusters of 4, 4" in capsys.readouterr().out
+    write(datasets.shapes(["cat", "fish"], n_per_class=8, size_px=64))
+    assert main([*CLUSTER, "--max-clusters", "3"]) == 0
+    assert "16 images in clusters of 8, 8" in capsys.readouterr().out
 
 
 def test_more_clusters_than_images_are_refused(folder, capsys):
