@@ -72,11 +72,11 @@ def learn_hierarchy(
     part_shift_px: Any = None,
     part_angles_deg: Any = (-22.5, -11.25, 0, 11.25, 22.5),
     part_scales: Any = (0.9, 1, 1.1),
-    part_cost: float = 0.0,
+    part_cost: float = 1.0,
     scales: Any = None,
     angles_deg: Any = 0,
     flip: bool = False,
-    step_px: int = 3,
+    step_px: int = 2,
     n_iterations: int = 3,
     progress: bool = False,
 ) -> Hierarchy:

@@ -13,6 +13,7 @@ from abm_jax.composition.parts import Freedom, Part, checked_numbers, parents_fi
 from abm_jax.composition.results import CompositeDetection
 from abm_jax.composition.scene import CompositeMatcher, Scene
 from abm_jax.core.config import Config
+from abm_jax.core.elements import Elements
 from abm_jax.core.poses import Pose, anchor_to_centre, place
 from abm_jax.detection.search import Match
 from abm_jax.drawable import Drawable
@@ -26,7 +27,7 @@ from abm_jax.template import ELEMENT_FIELDS, MAX_SIDE_PX, Calibration, Template
 class Composite(Drawable, Savable):
     """Parts that move as the elements of a template do. Its score, SUM3, is the sum of their best scores.
 
-    `detect`, `calibrate`, `score`, `sketch` and `responses` take it as they take a `Template`.
+    `detect`, `calibrate`, `score`, `sketch` and `adjust` take it as they take a `Template`.
 
     Attributes:
         parts: The parts. Through their parents they form a tree that hangs from the box.
@@ -87,8 +88,25 @@ class Composite(Drawable, Savable):
         return sum(len(part.template) for part in self.parts)
 
     def replace(self, **changes: Any) -> "Composite":
-        """A copy with some fields changed. A calibration would no longer hold, and is dropped."""
+        """A copy with some fields changed, or with other `weights`, `log_z`, … in the order of `flat`.
+
+        The costs of moves grow and shrink with the weights. A calibration would not hold, and is dropped.
+        """
+        if per_element := {name: changes.pop(name) for name in ELEMENT_FIELDS.keys() & changes.keys()}:
+            changes["parts"] = self._parts_with(per_element)
         return dataclasses.replace(self, **{"calibration": None, **changes})
+
+    def _parts_with(self, per_element: dict[str, Any]) -> list[Part]:
+        if placing := per_element.keys() & set(Elements._fields):
+            raise ValueError(f"{', '.join(sorted(placing))} cannot be replaced in all parts; change each one")
+        flat, parts, first = self.flat.replace(**per_element), [], 0
+        unit = float(abs(flat.weights).sum() / max(abs(self.flat.weights).sum(), 1e-9))
+        for part in self.parts:
+            own = slice(first, first := first + len(part.template))
+            template = part.template.replace(**{name: vars(flat)[name][own] for name in per_element})
+            freedom = dataclasses.replace(part.freedom, cost=unit * part.freedom.cost)
+            parts.append(part.replace(template=template, freedom=freedom))
+        return parts
 
     def independent(self, *, max_shift_px: Any) -> "Composite":
         """The same parts with no joints: each turns about its centre, and shifts so far on its own."""

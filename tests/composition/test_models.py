@@ -81,6 +81,14 @@ def test_aligned_crops_score_at_least_as_rigid_halves_do(faces, face_template):
     assert gains.max() > 1
 
 
+def test_adjusted_parts_tell_faces_from_faces_upside_down(faces, face_template):
+    model = split(face_template, cost=2.0)
+    adjusted = abm.adjust(model, faces[:12], faces[:12, ::-1])
+    upright, inverted = abm.score(faces[12:20], adjusted), abm.score(faces[12:20, ::-1], adjusted)
+    assert np.median(upright) > 0 > np.median(inverted)
+    assert adjusted.parts[0].freedom.cost == pytest.approx(2 * adjusted.score_range / model.score_range)
+
+
 def test_calibration_silences_clutter_and_survives_saving(lollipop, draw_lollipop, tmp_path):
     clutter = datasets.clutter(4, size=(150, 150))
     abm.calibrate(lollipop, clutter, scales=1).save(tmp_path / "model.npz")
