@@ -72,9 +72,13 @@ __all__ = [
     "video_frames",
 ]
 
+_RECOGNITION = {"Classifier": "classifier", "Detector": "detector", "train_detector": "training"}
+
 
 def __getattr__(name: str) -> Any:
     """Import the side packages on first use, which keeps `import abm_jax` quick."""
     if name in {"composition", "datasets", "evaluation", "plot", "reproduce", "widgets"}:
         return importlib.import_module(f"{__name__}.{name}")
+    if name in _RECOGNITION:
+        return getattr(importlib.import_module(f"{__name__}.recognition.{_RECOGNITION[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

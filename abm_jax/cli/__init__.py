@@ -12,7 +12,7 @@ import abm_jax
 from abm_jax.cache import compilation_cache_environment
 from abm_jax.cli.options import report
 
-_MODULES = ["demo", "learn", "detect", "align", "cluster", "data", "reproduce"]
+_MODULES = ["demo", "learn", "train", "detect", "align", "cluster", "data", "reproduce"]
 
 
 def _use_compilation_cache() -> None:

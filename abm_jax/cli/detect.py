@@ -26,14 +26,12 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
     parser.add_argument("--json", action="store_true", help="one line of JSON for each image, not a table")
     parser.add_argument("--figures", type=Path, metavar="DIR", help="draw each photograph with its sketches")
-    parser.add_argument(
-        "--coco", type=Path, metavar="FILE.json", help="also write the results in COCO's format"
-    )
+    parser.add_argument("--coco", type=Path, metavar="FILE.json", help="also write COCO results")
     parser.add_argument(
         "--annotations",
         type=Path,
         metavar="FILE.json",
-        help="the COCO file whose image and category numbers --coco uses (images from 1 in order, category 1)",
+        help="the COCO file whose numbers --coco uses (images from 1 in order, category 1)",
     )
     parser.add_argument("--label", metavar="NAME", help="the object's category there, if there are several")
     search = options.add_poses(parser, "from 0.63 to the largest that fits")

@@ -94,13 +94,13 @@ class Batch:
                     yield path, result
                 bar.update()
 
-    def check_outputs(self, model: Path, *figures: Path | None) -> None:
+    def check_outputs(self, model: Path, *figures: Path | None, other_inputs: Iterable[Path] = ()) -> None:
         """Refuse, before any work, outputs that would overwrite an input or each other."""
         if model.suffix.lower() in IMAGE_SUFFIXES:
             raise ValueError(
                 f"the model would be written to the image name {model}; give a name ending in .npz"
             )
-        taken = {path.resolve() for path in self.paths}
+        taken = {path.expanduser().resolve() for path in [*self.paths, *other_inputs]}
         for path in filter(None, [model, *figures]):
             if path.expanduser().resolve() in taken:
                 raise ValueError(f"{path} is an input or another output, and would be overwritten")

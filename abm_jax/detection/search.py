@@ -57,7 +57,7 @@ class Cascade(Protocol):
 def scan_levels(
     matcher: Matcher, scales: Sequence[float], threshold: float, progress: bool
 ) -> tuple[Peaks, Float[np.ndarray, "peaks 1"], Float[np.ndarray, "peaks 2"]]:
-    """The peaks that reach `threshold` at these rising scales, their scales, and their centres in the photo."""
+    """The peaks that reach `threshold` at these rising scales, with their scales and centres."""
     pixels = {scale: int(np.prod(level_region(matcher.shape, scale).shape)) for scale in scales}
 
     with progress_bar(sum(pixels.values()), "searching", "px", shown=progress) as bar:

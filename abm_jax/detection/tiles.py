@@ -93,7 +93,7 @@ def tile_side(config: Config) -> int:
 def _energy(
     padded: Float[Array, "side side"], in_use: Int[Array, " 2"], config: Config
 ) -> tuple[Array, Array]:
-    """A tile's energy and its mean. At the image's edge, few rows or columns are `in_use`, and it saves them."""
+    """A tile's energy and its mean. At the image's edge, rows and columns past those `in_use` are skipped."""
     side = len(padded)
     short = filters.fast_fft_length(side * 3 // 5)
 

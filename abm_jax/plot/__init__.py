@@ -12,6 +12,7 @@ from abm_jax.plot.evaluation import detection_rates, precision_recall
 from abm_jax.plot.figures import detections, figure_of, maps, pairs, sum_max, templates
 from abm_jax.plot.layout import grid, png_bytes, save
 from abm_jax.plot.panels import heat_map, image, overlay, sketch, strokes, template
+from abm_jax.plot.recognition import explanation
 from abm_jax.plot.synthesis import reconstructions, scale_templates
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "detection_rates",
     "detections",
     "dictionary",
+    "explanation",
     "figure_of",
     "grid",
     "heat_map",
