@@ -131,7 +131,7 @@ def lay_out(parts: Sequence[Part], size: tuple[int, int], step: int, pose: Pose)
             poses = composed(pose, own)
             points = _in_own_box(part, np.vstack([part.center, joints[children]]))
             arms = np.einsum("ijv,jp->vpi", pose_matrix(poses), points)
-            at_home = (pose_matrix(composed(pose, part.pose)) @ points).T
+            at_home = np.transpose(pose_matrix(composed(pose, part.pose)) @ points)
             links = link(index, children, arms[:, 1:], at_home[1:])
             anchors = nearest(residuals[index] + arms[:, 0] - anchor_to_centre(template.size))
             columns = Pose(*(values[:, None] for values in poses))

@@ -71,7 +71,7 @@ class Composite(Drawable, Savable):
     @functools.cached_property
     def flat(self) -> Template:
         """The rigid template of the same elements, one part after another."""
-        fields = {
+        fields: dict[str, Any] = {
             name: np.concatenate([vars(part.template)[name] for part in self.parts])
             for name in ELEMENT_FIELDS
         }
@@ -94,7 +94,8 @@ class Composite(Drawable, Savable):
         """
         if per_element := {name: changes.pop(name) for name in ELEMENT_FIELDS.keys() & changes.keys()}:
             changes["parts"] = self._parts_with(per_element)
-        return dataclasses.replace(self, **{"calibration": None, **changes})
+        changes.setdefault("calibration", None)
+        return dataclasses.replace(self, **changes)
 
     def _parts_with(self, per_element: dict[str, Any]) -> list[Part]:
         if placing := per_element.keys() & set(Elements._fields):

@@ -194,7 +194,7 @@ class Passes:
             node = layout.nodes[index]
             shifts = np.indices(2 * node.radii + 1).reshape(2, -1).T - node.radii
             shifts = shifts[np.argsort((shifts**2).sum(axis=1), kind="stable")]
-            costs = sum(map(np.take, node.shift_costs, (shifts + node.radii).T))
+            costs = np.add(*map(np.take, node.shift_costs, (shifts + node.radii).T))
             places = (self.page.origin + anchor + joints[index] + shifts) @ (stride, 1)
             sums = node.biases - costs[:, None]
             for maps, starts, weights, _ in self._sources(node):

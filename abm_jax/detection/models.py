@@ -56,7 +56,8 @@ class TemplateMatcher:
         self._placements = placements_for(template, poses)
 
     def scan(self, scale: float, threshold: float) -> Peaks:
-        return scan(self._pyramid.level(scale), self._placements, threshold)
+        level: Any = self._pyramid.level(scale)  # a stacked level reads as a plain one does
+        return scan(level, self._placements, threshold)
 
     def trace(self, match: Match) -> Detection:
         return trace(self._pyramid, self._template, match)
