@@ -35,10 +35,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Alignment",
+    "Classifier",
     "Clustering",
     "Config",
     "Detection",
     "Detections",
+    "Detector",
     "MultiScaleTemplate",
     "Pose",
     "Template",
@@ -67,6 +69,7 @@ __all__ = [
     "sum1",
     "sum2",
     "synthesise",
+    "train_detector",
     "transform",
     "tune",
     "video_frames",
