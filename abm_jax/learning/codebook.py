@@ -32,6 +32,7 @@ from abm_jax.saving import Savable
 from abm_jax.template import MAX_ELEMENTS, Template
 
 _MOST_TEACHERS = 32  # a template is learned from an even spread of this many of its matches
+_FULL_CIRCLE = tuple(np.arange(-157.5, 181, 22.5).tolist())
 _WARM_UP = 3  # iterations in which each template grows alone, before they compete
 _FIRST_TEACHERS = 6
 _OWN_SPACING = 0.5
@@ -117,7 +118,7 @@ def learn_codebook(
     size: tuple[int, int] = (60, 60),
     n_elements: int = 12,
     scales: Any = 1,
-    angles_deg: Any = tuple(22.5 * step for step in range(-7, 9)),
+    angles_deg: Any = _FULL_CIRCLE,
     flip: bool = False,
     spacing: float = 0.4,
     n_iterations: int = 10,

@@ -60,7 +60,8 @@ class MovingTemplate(Drawable, Savable):
 
 def _clip(frames: Any, scale: float | None) -> tuple[Float[np.ndarray, "frames rows cols"], float]:
     """The frames, each shrunk as it arrives, and the factor by which they were."""
-    small, first_shape = [], None
+    small: list[np.ndarray] = []
+    first_shape = None
     for frame in video_frames(frames) if is_video(frames) else image_list(frames):
         first_shape = first_shape or frame.shape
         if frame.shape != first_shape:
