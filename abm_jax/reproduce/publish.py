@@ -120,7 +120,8 @@ def _with_palette(png_base64: str) -> str:
     flat = Image.alpha_composite(Image.new("RGBA", figure.size, "white"), figure).convert("RGB")
     grey, buffer = flat.convert("L"), io.BytesIO()
     is_grey = grey.convert("RGB").tobytes() == flat.tobytes()
-    reduced = grey if is_grey else flat.quantize(method=Image.Quantize.MAXCOVERAGE)
+    # Without the k-means pass, grey photographs in a colour figure get tinted blotches.
+    reduced = grey if is_grey else flat.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=100)
     reduced.save(buffer, "png", optimize=True)
     return min(png_base64, base64.b64encode(buffer.getvalue()).decode(), key=len)
 

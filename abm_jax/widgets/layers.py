@@ -131,7 +131,7 @@ class SumMaxBrowser(GalleryViewer):
 
     def _lay_out(self, shape: tuple[int, ...]) -> Canvas:
         upper = ["SUM2", "MAX2", "SUM3"] if isinstance(self.model, Composite) else ["SUM2"]
-        names = ["SUM1", "MAX1", *upper, "Detections", "The model", "The best scores"]
+        names = ["SUM1", "MAX1", *upper, "Detections", "The model", "Best scores"]
         n_cols = len(names) // 2
         pitch = (WIDTH_PX - 2 * MARGIN_PX + _GAP_PX) / n_cols
         width = pitch - _GAP_PX
@@ -207,4 +207,5 @@ class SumMaxBrowser(GalleryViewer):
             self._scores, 1 + np.arange(len(scores)), scores, np.where(passed, BAR_COLOR, IDLE_COLOR).tolist()
         )
         self._scores.plot(self._scores.get_xlim(), [threshold] * 2, color=PICKED_INK)
+        headline(self._scores, f"≥ {threshold:.1f}", PICKED_INK)
         return scores[passed].tolist()
