@@ -176,6 +176,6 @@ def overlay(
             label = {"facecolor": color, "edgecolor": "none", "pad": 1.2}
             ink = "black" if show_photo else "white"
             ax.text(
-                left, top, f"{detection.score:.0f}", color=ink, size=8, va="top", bbox=label, clip_on=True
+                left, top, f"{detection.score:z.0f}", color=ink, size=8, va="top", bbox=label, clip_on=True
             )
     return ax
