@@ -44,7 +44,7 @@ def sum2(max1_maps: AnyArray, template: Template, *, pose: Pose = _UPRIGHT) -> F
     """The SUM2 map: the template's score with its pixel `size // 2` at each point of the image."""
     _check_maps(max1_maps, template.config)
     offsets = place(template.elements, template.size, pose, template.config.n_orientations)
-    reach = round_up(int(abs(corner_offsets(template.size, pose)).max()) + 2, 64)
+    reach = round_up(int(np.abs(corner_offsets(template.size, pose)).max()) + 2, 64)
     return scoring.sum2(max1_maps, offsets, template.weights, template.log_z, reach)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import json
 import os
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +113,7 @@ def load(path: str | os.PathLike) -> Any:
     with Path(path).expanduser().open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                if sum(member.file_size for member in arrays.zip.infolist()) > MAX_UNPACKED_BYTES:
+                if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
                     raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
                 header = json.loads(str(arrays["header"]))
                 if header["version"] > FORMAT_VERSION:

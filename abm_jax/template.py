@@ -85,8 +85,8 @@ class Template(Drawable):
             raise ValueError(f"size must be (rows, cols), each from 1 to {MAX_SIDE_PX}, not {self.size}")
         object.__setattr__(self, "size", (int(self.size[0]), int(self.size[1])))
         limits = (self.config.n_orientations, *self.size)
-        for name, values, limit in zip(Elements._fields, self.elements, limits, strict=True):
-            if values.min() < 0 or values.max() >= limit:
+        for name, indices, limit in zip(Elements._fields, self.elements, limits, strict=True):
+            if indices.min() < 0 or indices.max() >= limit:
                 raise ValueError(f"{name} must lie from 0 to {limit - 1}")
 
     @property
@@ -99,7 +99,7 @@ class Template(Drawable):
 
     def replace(self, **changes: Any) -> "Template":
         """A copy with some fields changed. A calibration would no longer hold, and is dropped."""
-        return dataclasses.replace(self, **{"calibration": None, **changes})
+        return dataclasses.replace(self, calibration=changes.pop("calibration", None), **changes)
 
     def select(self, which: slice | np.ndarray) -> "Template":
         """A template of some of the elements: `select(slice(20))` keeps the first twenty."""

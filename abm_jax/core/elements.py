@@ -1,7 +1,7 @@
 """Gabor elements, and the array types that the core passes around."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -10,6 +10,7 @@ from jaxtyping import Array, Int
 
 # Geometry runs in NumPy when given NumPy arrays, which compiles nothing, and in JAX otherwise.
 AnyArray = Array | np.ndarray
+SameArray = TypeVar("SameArray", Array, np.ndarray)
 
 
 class Elements(NamedTuple):

@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Complex, Float
 
 from abm_jax.core.config import Config
-from abm_jax.core.elements import AnyArray, namespace, stored
+from abm_jax.core.elements import AnyArray, SameArray, namespace, stored
 
 # Far above the round-off in the energy of a standardised image, and far below any visible edge.
 _LEAST_ENERGY = 1e-9
@@ -113,9 +113,7 @@ def inverse_normaliser(
     return stored(lambda: 1 / jnp.maximum(local_mean, floor))
 
 
-def saturate(
-    response: Float[AnyArray, "*shape"], saturation: Float[ArrayLike, ""]
-) -> Float[AnyArray, "*shape"]:
+def saturate(response: SameArray, saturation: Float[ArrayLike, ""]) -> SameArray:
     """The paper's sigmoid, ξ·tanh(r/ξ)."""
     return saturation * namespace(response, saturation).tanh(response * (1 / saturation))
 

@@ -47,7 +47,7 @@ def shifted_sum(
             total += _product(weight, window(line, (start,), (length,)).astype(total.dtype))
         return total
 
-    n_groups = len(grouped_starts) if n_elements is None else (n_elements + GROUP - 1) // GROUP
+    n_groups = len(grouped_starts) if n_elements is None else (jnp.asarray(n_elements) + GROUP - 1) // GROUP
     return lax.fori_loop(0, n_groups, add_group, jnp.zeros(length, weights.dtype))
 
 

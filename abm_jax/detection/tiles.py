@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int, UInt16
 
 from abm_jax.core import filters
 from abm_jax.core.config import Config
-from abm_jax.core.elements import AnyArray
+from abm_jax.core.elements import SameArray
 from abm_jax.core.pooling import valid_max1
 from abm_jax.images import Grey
 from abm_jax.parallel import one_core_jit, scratch, thread_map
@@ -78,7 +78,7 @@ def _mirrored(image: Grey, region: Region) -> Grey:
     return image
 
 
-def quantise(responses: Float[AnyArray, "*shape"], config: Config) -> UInt16[AnyArray, "*shape"]:
+def quantise(responses: SameArray, config: Config) -> SameArray:
     """Responses in units of saturation / `QUANTA`."""
     return (responses * (QUANTA / config.saturation) + 0.5).astype(np.int32).astype(np.uint16)
 

@@ -47,7 +47,7 @@ def trace(pyramid: Pyramid | StackedPyramid, template: AnyTemplate, match: Match
     orientations, rows, cols = place(
         template.elements, template.size, pose._replace(scale=1.0), config.n_orientations
     )
-    rows, cols = rows + match.row, cols + match.col
+    rows, cols = np.add(rows, match.row), np.add(cols, match.col)
     region = Region(
         min(rows.min(), match.row),
         min(cols.min(), match.col),

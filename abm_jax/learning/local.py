@@ -82,7 +82,8 @@ def local_start(store: CropStore, origins: Int[np.ndarray, " origins"], count: i
     kept, dropped = prune(step)
     candidates = [*kept, *dropped][: max(len(kept), count)]
     scores = store.best([step.templates[index] for index in candidates]).scores.reshape(len(candidates), -1)
-    explained, chosen = np.full(len(origins), -np.inf), []
+    explained = np.full(len(origins), -np.inf)
+    chosen: list[int] = []
     for _ in range(count):
         totals = np.maximum(scores[:, origins], explained).sum(axis=1)
         totals[chosen] = -np.inf

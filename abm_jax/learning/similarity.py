@@ -109,7 +109,7 @@ def _votes(descriptors: np.ndarray, count: int, row: int, col: int) -> Float[np.
     own = descriptors[0, row + _REACH, col + _REACH, :count]
     shifts = np.arange(-_REACH, _REACH + 1, dtype=np.float32)
     costs = _SHIFT_COST * (shifts**2 + shifts[:, None] ** 2)[..., None, None]
-    lines = []
+    lines: list[np.ndarray] = []
     for zoomed in descriptors[:, row : row + len(shifts), col : col + len(shifts)]:
         correlations = zoomed @ own.T
         correlations -= costs

@@ -231,7 +231,7 @@ class CropStore(MapStore):
     ) -> None:
         super().__init__(list(crops), (crops.shape[1], crops.shape[2]), space, config, progress=progress)
         self.max_shift_px = max_shift_px
-        self._reach = max(int(abs(corner_offsets(self.size, pose)).max()) for pose in space.poses) + 2
+        self._reach = max(int(np.abs(corner_offsets(self.size, pose)).max()) for pose in space.poses) + 2
         self._batches = {
             scale: thread_map(functools.partial(self._interleaved, scale), range(0, len(self), _BATCH))
             for scale in self.levels[0]

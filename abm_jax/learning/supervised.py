@@ -213,7 +213,7 @@ def learn(
     maps = TrainingMaps.from_images(crops, config, progress=progress)
     if inside is not None:
         maps.sum1 *= inside[:, None]
-    allowed = None if inside is None else inside.any(axis=0)
+    allowed = None if inside is None else inside.max(axis=0)
     template = sketch_maps(maps, weights, n_elements, background=background, allowed=allowed)
     if n_elements != "auto" and len(template) < n_elements:
         raise ValueError(

@@ -189,5 +189,5 @@ class Classifier(ClassifierMixin, Savable, BaseEstimator):
     def from_saved_fields(cls, **fields: Any) -> "Classifier":
         """The classifier whose `saved_fields` these are."""
         classifier = cls()
-        vars(classifier).update(fields, classes_=np.array(fields["classes_"]))
+        classifier.__dict__.update(fields, classes_=np.array(fields["classes_"]))
         return classifier

@@ -178,7 +178,8 @@ class _Cascade:
     def search(
         self, space: SearchSpace, threshold: float, limit: int | None, max_overlap: float, progress: bool
     ) -> list[_Verdict]:
-        proposals, verdicts = self._detector.proposer.windows(self._photo, space, progress), []
+        proposals = self._detector.proposer.windows(self._photo, space, progress)
+        verdicts: list[tuple[np.ndarray, Windows]] = []
         plausible = self._detector.plausible
         while len(verdicts) < _MAX_BATCHES and (batch := list(itertools.islice(proposals, _BATCH))):
             scores, moved = self.judge(Windows.joined(batch))

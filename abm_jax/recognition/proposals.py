@@ -46,7 +46,7 @@ def train_proposer(
     rng: np.random.Generator,
 ) -> Proposer:
     """Learn a template from the boxes, and weigh its elements against windows of the backgrounds."""
-    owners = np.repeat(np.arange(len(photos)), list(map(len, boxes)))
+    owners = np.repeat(np.arange(len(photos)), list(map(len, boxes))).tolist()
     objects = Windows.around(np.concatenate(boxes))
     sides, aspects = np.sqrt(objects.sizes.prod(axis=1)), objects.sizes[:, 1] / objects.sizes[:, 0]
     aspect, smaller = float(np.median(aspects)), np.percentile(sides, 10)
@@ -57,14 +57,14 @@ def train_proposer(
     layout = Layout(aspect, (side,), 8)
     size = max(round(np.sqrt(side**2 / aspect)), 8), max(round(np.sqrt(side**2 * aspect)), 8)
 
-    chosen = rng.permutation(len(owners))[:_MAX_CROPS]
+    chosen = rng.permutation(len(owners))[:_MAX_CROPS].tolist()
     crops = thread_map(lambda index: Cutter(photos[owners[index]]).cut(objects, index, size, margin), chosen)
     if mirror:
         turned = _facing_the_other_way(crops, layout)
         crops = [crop[:, ::-1] if turn else crop for crop, turn in zip(crops, turned, strict=True)]
     maps = TrainingMaps.from_images(np.array(crops), layout.config)
     template = sketch_maps(maps, np.ones(len(crops)), side**2 // _PIXELS_PER_ELEMENT)
-    seeds = rng.integers(2**31, size=_N_BACKGROUNDS)
+    seeds = rng.integers(2**31, size=_N_BACKGROUNDS).tolist()
     others = thread_map(
         lambda seed: _background_crop(backgrounds[seed % len(backgrounds)], size, seed), seeds
     )

@@ -88,7 +88,9 @@ class Fit(NamedTuple):
         homes = Elements(template.orientations, template.rows + corner[0], template.cols + corner[1])
         moved, best = trace_back(energy, homes, config)
         pairs = [(homes, read(energy, homes)), (moved, best)]
-        rigid, active = (Strokes(*map(np.asarray, [*at, saturate(r, config.saturation)])) for at, r in pairs)
+        rigid, active = (
+            Strokes(*map(np.asarray, [*at, saturate(np.asarray(r), config.saturation)])) for at, r in pairs
+        )
         return cls(template, rigid, active)
 
     def gains(self, strokes: Strokes) -> Float[np.ndarray, " elements"]:
@@ -114,4 +116,5 @@ def move_table(energy: Energy, home: Elements, config: Config) -> Strokes:
     )
     order = shifts * len(turns) + turns[:, None]
     versions = Elements(*(values[order] for values in perturbations(home, config)))
-    return Strokes(*map(np.asarray, [*versions, saturate(read(energy, versions), config.saturation)]))
+    responses = saturate(np.asarray(read(energy, versions)), config.saturation)
+    return Strokes(*map(np.asarray, [*versions, responses]))
