@@ -199,8 +199,8 @@ def cluster(
     Args:
         images: A folder, glob, list or (n, rows, cols) array. Identical images count once.
         n_clusters: How many, or "auto" to choose up to `max_clusters` by held-out likelihood.
-        n_elements: The strokes of each template; by default enough to fill the box, 250 for 100×100. With
-            few, the clusters part clear images from faint ones rather than one shape from another.
+        n_elements: The strokes of each template; by default enough to fill the box, 250 for 100×100. Fewer
+            are faster, but give less pure clusters.
         method: "em" shares an image among the templates, "hard" gives it to the most probable one, and
             "kmeans" to the one with which it correlates best.
         start: The first partition: by "similarity" of the MAX1 maps, "random", or from "local" learning,
