@@ -1,6 +1,8 @@
 """The `abm` command. Each module here adds its sub-commands with `register`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -30,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     if argv is None:  # global settings are ours to change only in our own process
         _use_compilation_cache()
+        atexit.register(gc.freeze)  # spares a last collection over all of JAX, which takes 0.2 s
     try:
         return args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

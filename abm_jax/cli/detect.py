@@ -7,6 +7,7 @@ from pathlib import Path
 
 import abm_jax as abm
 from abm_jax.cli import options
+from abm_jax.cli.thresholds import with_calibration
 from abm_jax.detection.detect import check_options
 from abm_jax.detection.space import SearchSpace
 from abm_jax.recognition.coco import CocoResults
@@ -102,6 +103,8 @@ def run(args: argparse.Namespace) -> int:
     batch = options.Batch(args.images)
     taken = {_identity(path) for path in [args.model, *batch.paths]}
     coco = _coco_results(args, batch.paths, taken)
+    if args.threshold is None:
+        model = with_calibration(model, args.model)
     if not args.json:
         print(_HEADER)
     for path, found in batch.each(lambda path: abm.detect(path, model, **search, progress=True), "detecting"):

@@ -1,4 +1,4 @@
-"""Time whole `abm` processes, and their peak memory: python tests/benchmarks/commands.py"""
+"""Time whole `abm` processes, and their peak memory: python tests/benchmarks/commands.py [--large]"""
 
 import os
 import statistics
@@ -46,4 +46,5 @@ if __name__ == "__main__":
         report("abm learn, later runs", *learn, cache=cache)
         report("abm detect, 640×480, first run", *detect, folder / "640.jpg", cache=folder / "new", repeats=1)
         report("abm detect, later runs", *detect, folder / "640.jpg", cache=folder / "new")
-        report("abm detect, 6000×4000", *detect, folder / "6000.jpg", cache=folder / "new", repeats=1)
+        if "--large" in sys.argv:
+            report("abm detect, 6000×4000", *detect, folder / "6000.jpg", cache=folder / "new", repeats=1)
