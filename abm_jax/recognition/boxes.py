@@ -1,7 +1,7 @@
 """Photographs with checked boxes, from arrays or from annotation files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +83,8 @@ def boxed_photos(
     photos: ImagesLike, boxes: Any, label: str | None, limit: int, rng: np.random.Generator
 ) -> tuple[list[Grey], list[Boxes]]:
     """The photographs and each one's checked boxes; at most `limit` with objects and as many without."""
+    if isinstance(boxes, Mapping) or not (hasattr(boxes, "__getitem__") or isinstance(boxes, os.PathLike)):
+        raise TypeError("boxes must be a list with each photograph's boxes, or a COCO or VOC file's path")
     if isinstance(boxes, str | os.PathLike) or (len(boxes) and isinstance(boxes[0], str | os.PathLike)):
         return _from_files(photos, boxes, label, limit, rng)
     pictures = image_list(photos)

@@ -52,6 +52,8 @@ class Widget:
     def slide(self, name, share):
         """Click a slider's track at a share of its length."""
         track = self.control(name).locator(".noUi-base")
+        # A slider ignores clicks while its handle still glides to the last one.
+        expect(self.control(name).locator(".noUi-state-tap")).to_have_count(0)
         box = track.bounding_box()
         track.click(position={"x": 1 + share * (box["width"] - 2), "y": box["height"] / 2}, force=True)
 

@@ -91,3 +91,9 @@ def test_a_bad_file_is_named(photos, tmp_path, changes, cause):
 def test_bad_arrays_are_named(boxes, cause):
     with pytest.raises(ValueError, match=cause):
         read(np.zeros((2, 40, 60)), boxes)
+
+
+@pytest.mark.parametrize("boxes", [None, {"images": []}])
+def test_boxes_of_another_kind_are_refused(boxes):
+    with pytest.raises(TypeError, match="COCO"):
+        read(np.zeros((2, 40, 60)), boxes)
