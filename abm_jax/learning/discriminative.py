@@ -31,8 +31,9 @@ def adjust_to_responses(
     features = np.concatenate([positives, negatives], dtype=float)
     centre = features.mean(axis=0)
     is_positive = np.arange(len(features)) < len(positives)
-    fit = LogisticRegression(C=1 / penalty, solver="newton-cholesky", tol=1e-8)
-    weights = fit.fit(features - centre, is_positive).coef_[0]
+    # Weighting the loss sets the penalty, whose own parameter has two names in the versions of scikit-learn.
+    fit = LogisticRegression(solver="newton-cholesky", tol=1e-8)
+    weights = fit.fit(features - centre, is_positive, np.full(len(features), 1 / penalty)).coef_[0]
     if not weights.any():
         raise ValueError("the positives and the negatives respond alike; give negatives without the object")
     # Less the odds of the training set, the log-odds are a likelihood ratio, as the generative score is.
