@@ -17,7 +17,7 @@ def register(commands: argparse._SubParsersAction) -> None:
         help="learn a template from photographs that are not aligned",
         description="Find the object that photographs share, and save its template for `abm detect`.",
     )
-    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
+    options.add_images(parser)
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL.npz")
     parser.add_argument(
         "--size",

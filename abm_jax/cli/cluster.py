@@ -18,7 +18,7 @@ def register(commands: argparse._SubParsersAction) -> None:
         description="Learn a mixture of templates without labels, and print each image's cluster.",
     )
     add = parser.add_argument
-    add("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
+    options.add_images(parser)
     add("-o", "--output", required=True, type=Path, metavar="CLUSTERS.npz", help="for abm.load")
     add(
         "-k",

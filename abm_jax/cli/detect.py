@@ -24,7 +24,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser.add_argument(
         "model", type=Path, metavar="MODEL", help="a saved .npz model, or a .json shape script"
     )
-    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
+    options.add_images(parser)
     parser.add_argument("--json", action="store_true", help="one line of JSON for each image, not a table")
     parser.add_argument("--figures", type=Path, metavar="DIR", help="draw each photograph with its sketches")
     parser.add_argument("--coco", type=Path, metavar="FILE.json", help="also write COCO results")

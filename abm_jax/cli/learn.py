@@ -20,7 +20,7 @@ def register(commands: argparse._SubParsersAction) -> None:
         help="learn a template from roughly aligned images",
         description="Learn a template from images that show the object at about one place and size.",
     )
-    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
+    options.add_images(parser)
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL.npz")
     parser.add_argument(
         "--size",

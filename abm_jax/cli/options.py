@@ -40,6 +40,11 @@ def elements(text: str) -> int | str:
     return "auto" if text.lower() == "auto" else int(text)
 
 
+def add_images(parser: argparse.ArgumentParser) -> None:
+    """Add the argument that `Batch` takes."""
+    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
+
+
 def add_config(parser: argparse.ArgumentParser) -> None:
     """Add the options that `config` reads."""
     group = parser.add_argument_group("model settings")

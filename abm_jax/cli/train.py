@@ -13,7 +13,7 @@ def register(commands: argparse._SubParsersAction) -> None:
         help="train a detector from photographs and boxes",
         description="Train a detector for `abm detect`. Every object in the photographs must be boxed.",
     )
-    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files, folders or patterns")
+    options.add_images(parser)
     parser.add_argument(
         "--boxes",
         nargs="+",

@@ -1,5 +1,6 @@
 """Training a detector's first stage: the box, the resolution and the template, from boxed objects."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,11 +32,11 @@ def _facing_the_other_way(crops: Sequence[Grey], layout: Layout) -> Bool[np.ndar
     return ~turned if turned.mean() > 0.5 else turned
 
 
-def _background_crop(photo: Grey, size: tuple[int, int], seed: int) -> Grey:
+def _background_crop(cutter: Cutter, size: tuple[int, int], seed: int) -> Grey:
     rng = np.random.default_rng(seed)
-    sides = np.multiply(size, min(np.divide(photo.shape, size)) * rng.uniform(0.3, 1))
-    start = rng.uniform(0, np.maximum(photo.shape - sides, 0))
-    return Cutter(photo).cut(Windows.around(np.r_[start, start + sides][None]), 0, size, 0)
+    sides = np.multiply(size, min(np.divide(cutter.shape, size)) * rng.uniform(0.3, 1))
+    start = rng.uniform(0, np.maximum(cutter.shape - sides, 0))
+    return cutter.cut(Windows.around(np.r_[start, start + sides][None]), 0, size, 0)
 
 
 def train_proposer(
@@ -65,9 +66,8 @@ def train_proposer(
     maps = TrainingMaps.from_images(np.array(crops), layout.config)
     template = sketch_maps(maps, np.ones(len(crops)), side**2 // _PIXELS_PER_ELEMENT)
     seeds = rng.integers(2**31, size=_N_BACKGROUNDS).tolist()
-    others = thread_map(
-        lambda seed: _background_crop(backgrounds[seed % len(backgrounds)], size, seed), seeds
-    )
+    cutter = functools.cache(lambda index: Cutter(backgrounds[index]))
+    others = thread_map(lambda seed: _background_crop(cutter(seed % len(backgrounds)), size, seed), seeds)
 
     steps = np.round(np.log(np.percentile(aspects, [5, 95]) / aspect) / np.log(_STRETCH_STEP)).clip(-3, 3)
     return Proposer(

@@ -65,7 +65,7 @@ class Cutter:
     """Cuts windows of any size from one photograph, which continues past its borders as it ends there."""
 
     def __init__(self, photo: Grey) -> None:
-        self._halvings = [photo]
+        self.shape, self._halvings = photo.shape, [photo]
         while min(self._halvings[-1].shape) >= 128:
             self._halvings.append(np.asarray(Image.fromarray(self._halvings[-1]).reduce(2)))
 

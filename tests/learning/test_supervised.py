@@ -18,7 +18,7 @@ def distance_to_square(template):
 @pytest.mark.parametrize("images", [square(), [square()] * 3], ids=["one", "identical"])
 def test_elements_of_one_image_lie_on_its_edges(images):
     template = abm.learn(images, n_elements=8)
-    assert distance_to_square(template).max() <= template.config.max_shift
+    assert distance_to_square(template).max() <= 1
     assert set(template.orientations) <= {0, 8}
 
 
