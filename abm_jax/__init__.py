@@ -75,12 +75,23 @@ __all__ = [
     "video_frames",
 ]
 
+_SIDE_PACKAGES = {
+    "composition",
+    "datasets",
+    "evaluation",
+    "parsing",
+    "plot",
+    "reproduce",
+    "shape",
+    "texture",
+    "widgets",
+}
 _RECOGNITION = {"Classifier": "classifier", "Detector": "detector", "train_detector": "training"}
 
 
 def __getattr__(name: str) -> Any:
     """Import the side packages on first use, which keeps `import abm_jax` quick."""
-    if name in {"composition", "datasets", "evaluation", "plot", "reproduce", "widgets"}:
+    if name in _SIDE_PACKAGES:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _RECOGNITION:
         return getattr(importlib.import_module(f"{__name__}.recognition.{_RECOGNITION[name]}"), name)
