@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from jaxtyping import Float32, Shaped
@@ -17,6 +17,7 @@ PathLike: TypeAlias = str | os.PathLike
 ImageLike: TypeAlias = PathLike | Image.Image | ArrayLike
 ImagesLike: TypeAlias = ImageLike | Iterable[ImageLike]
 Grey: TypeAlias = Float32[np.ndarray, "rows cols"]
+Loaded = TypeVar("Loaded")
 
 MAX_MEGAPIXELS = 175  # just under the size at which Pillow itself refuses
 # Pillow needs a plug-in for HEIC. It is listed so that such photographs are reported, not passed over.
@@ -38,15 +39,33 @@ def load_image(source: ImageLike) -> Grey:
     that holds them. Floats keep their values, unless float32 could not carry the picture (a huge offset,
     an extreme magnitude): then it is stretched to 0..1. A grey float32 array is returned without a copy.
     """
+    return _load(source, _grey)
+
+
+def load_channels(source: ImageLike) -> list[Grey]:
+    """Read one picture as `load_image` does, but keep its colour: red, green and blue, or grey alone."""
+    return _load(source, _channels)
+
+
+def _channels(pixels: np.ndarray) -> list[Grey]:
+    if pixels.ndim != 3 or pixels.shape[2] not in (3, 4) or pixels.size == 0:
+        return [_grey(pixels)]
+    if pixels.dtype.kind in "iu" and pixels.itemsize > 2:
+        pixels = _narrowed(pixels)
+    alpha = [3] if pixels.shape[2] == 4 else []
+    return [_grey(pixels[..., [channel, *alpha]]) for channel in range(3)]
+
+
+def _load(source: ImageLike, convert: Callable[[np.ndarray], Loaded]) -> Loaded:
     if not isinstance(source, str | os.PathLike):
-        return _grey(_pixels(source) if isinstance(source, Image.Image) else np.asarray(source))
+        return convert(_pixels(source) if isinstance(source, Image.Image) else np.asarray(source))
     path = Path(source).expanduser()
     if path.is_dir():
         raise ValueError(f"{path} is a folder, not an image; load_images reads a whole folder")
     if not path.exists():
         raise FileNotFoundError(f"{path}: no such file")
     try:
-        return _grey(_decode(path))
+        return convert(_decode(path))
     except UnidentifiedImageError:
         raise ValueError(
             f"{path} is corrupt or not in a known image format; save it as PNG or JPEG"
