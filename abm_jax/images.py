@@ -17,6 +17,7 @@ PathLike: TypeAlias = str | os.PathLike
 ImageLike: TypeAlias = PathLike | Image.Image | ArrayLike
 ImagesLike: TypeAlias = ImageLike | Iterable[ImageLike]
 Grey: TypeAlias = Float32[np.ndarray, "rows cols"]
+Colour: TypeAlias = Float32[np.ndarray, "rows cols 3"]
 Loaded = TypeVar("Loaded")
 
 MAX_MEGAPIXELS = 175  # just under the size at which Pillow itself refuses
@@ -39,12 +40,18 @@ def load_image(source: ImageLike) -> Grey:
     that holds them. Floats keep their values, unless float32 could not carry the picture (a huge offset,
     an extreme magnitude): then it is stretched to 0..1. A grey float32 array is returned without a copy.
     """
-    return _load(source, _grey)
+    return read_with(source, _grey)
 
 
 def load_channels(source: ImageLike) -> list[Grey]:
     """Read one picture as `load_image` does, but keep its colour: red, green and blue, or grey alone."""
-    return _load(source, _channels)
+    return read_with(source, _channels)
+
+
+def load_colour(source: ImageLike) -> Colour:
+    """`load_channels` as one array of shape (rows, cols, 3). Grey gives three equal channels."""
+    channels = load_channels(source)
+    return np.stack(channels * (3 // len(channels)), axis=-1)
 
 
 def _channels(pixels: np.ndarray) -> list[Grey]:
@@ -56,7 +63,8 @@ def _channels(pixels: np.ndarray) -> list[Grey]:
     return [_grey(pixels[..., [channel, *alpha]]) for channel in range(3)]
 
 
-def _load(source: ImageLike, convert: Callable[[np.ndarray], Loaded]) -> Loaded:
+def read_with(source: ImageLike, convert: Callable[[np.ndarray], Loaded]) -> Loaded:
+    """Apply `convert` to a picture's upright pixels, in their own type. An error names the file."""
     if not isinstance(source, str | os.PathLike):
         return convert(_pixels(source) if isinstance(source, Image.Image) else np.asarray(source))
     path = Path(source).expanduser()
@@ -165,6 +173,11 @@ def resize(image: ImageLike, size: tuple[int, int]) -> Float32[np.ndarray, "new_
     return np.array(Image.fromarray(grey).resize((cols, rows), Image.Resampling.BICUBIC))
 
 
+def resize_colour(image: ImageLike, size: tuple[int, int]) -> Float32[np.ndarray, "new_rows new_cols 3"]:
+    """`resize` in colour."""
+    return load_colour(np.stack([resize(channel, size) for channel in load_channels(image)], axis=-1))
+
+
 def fit(image: ImageLike, size: tuple[int, int]) -> Float32[np.ndarray, "new_rows new_cols"]:
     """Centre the whole picture in `size` = (rows, cols), as large as it goes without distortion.
 
@@ -210,24 +223,25 @@ def _is_stack(array: np.ndarray) -> bool:
     return array.ndim == 4 or (array.ndim == 3 and array.shape[2] > 4)
 
 
-def _single_images(images: Any) -> Iterator[ImageLike]:
+def single_images(images: Any) -> Iterator[ImageLike]:
+    """The pictures, not yet read, that a folder, glob, stack or list stands for."""
     if isinstance(images, str | os.PathLike):
         yield from image_paths(images)
     elif hasattr(images, "ndim"):
         array = np.asarray(images)
         if array.ndim == 1 and array.dtype.kind in "OU":  # paths, or pictures of unequal size
-            yield from _single_images(array.tolist())
+            yield from single_images(array.tolist())
         else:
             yield from array if _is_stack(array) else [array]
     elif isinstance(images, Iterable):
         for item in images:
-            yield from _single_images(item)
+            yield from single_images(item)
     else:
         yield images
 
 
 def _map_images(function: Callable[[ImageLike], np.ndarray], images: ImagesLike) -> list[np.ndarray]:
-    sources = list(_single_images(images))
+    sources = list(single_images(images))
     if not sources:
         raise ValueError("no images were given")
     if not all(isinstance(source, Path) for source in sources):

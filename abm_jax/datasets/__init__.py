@@ -44,11 +44,13 @@ def load(
     split: str | None = None,
     limit: int | None = None,
     max_side_px: int | None = None,
+    colour: bool = False,
 ) -> Dataset:
     """Load a set in `SETS` by its name, or a folder whose sub-folders are labels.
 
     `classes`, `split` and `limit` (the first so many images of each class) narrow it, and only the files
     then needed are downloaded. Images with a side over `max_side_px` are shrunk, with their boxes and masks.
+    With `colour`, the set's `colours` hold red, green and blue; its `images` are always grey.
     """
     if max_side_px is not None and max_side_px < 1:
         raise ValueError(f"max_side_px must be at least 1, not {max_side_px}")
@@ -57,7 +59,8 @@ def load(
     fetch_files(file for entry in entries for file in entry.files)
 
     def read(entry: Entry) -> Sample:
-        return entry.load().shrunk(max_side_px) if max_side_px else entry.load()
+        sample = entry.load(colour=colour)
+        return sample.shrunk(max_side_px) if max_side_px else sample
 
     with ThreadPoolExecutor(LOADING_THREADS) as pool:
         samples = tuple(pool.map(read, entries))

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from abm_jax.datasets.dataset import Sample
-from abm_jax.images import load_image, resize
+from abm_jax.images import Colour, load_colour, load_image, resize
 
 
 def read_mat(path: Path) -> dict[str, Any]:
@@ -20,6 +20,10 @@ def read_mat(path: Path) -> dict[str, Any]:
 
 def plain(image: Path) -> Sample:
     return Sample(load_image(image))
+
+
+def colour(image: Path) -> Colour:
+    return load_colour(read_mat(image)["img"] if image.suffix == ".mat" else image)
 
 
 def uiuc(image: Path, locations: Path) -> Sample:

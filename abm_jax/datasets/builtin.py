@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from abm_jax.datasets import generated
-from abm_jax.datasets.annotations import plain
+from abm_jax.datasets.annotations import colour, plain
 from abm_jax.datasets.dataset import Entry, Source, unpacked
 from abm_jax.datasets.generated import CREDIT, SCENE, SHAPE_CLASSES, Recipe
 from abm_jax.images import images_among, subfolders
@@ -19,13 +19,17 @@ _PHOTOGRAPHS = {
 _SPLITS = {"train", "test", "val", "validation"}
 
 
+def _file_entry(path: Path, name: str, label: str, split: str = "") -> Entry:
+    return Entry(name, label, split, partial(plain, path), read_colour=partial(colour, path))
+
+
 def _photographs() -> list[Entry]:
     paths = [
         Path(str(files(package)), folder, name)
         for (package, folder), names in _PHOTOGRAPHS.items()
         for name in names.split()
     ]
-    return [Entry(path.name, path.stem, "", partial(plain, path)) for path in paths]
+    return [_file_entry(path, path.name, path.stem) for path in paths]
 
 
 def _lfw() -> list[Entry]:
@@ -55,7 +59,7 @@ def folder_entries(folder: Path) -> list[Entry]:
     def walk(here: Path, label: str, split: str) -> Iterator[Entry]:
         for path in images_among(here.iterdir()):
             name = path.relative_to(folder).as_posix()
-            yield Entry(name, label or folder.resolve().name, split, partial(plain, path))
+            yield _file_entry(path, name, label or folder.resolve().name, split)
         for child in subfolders(here):
             if not split and child.name.lower() in _SPLITS:
                 yield from walk(child, label, child.name.lower())

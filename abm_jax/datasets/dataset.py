@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float32, Int, Shaped
 from PIL import Image
 
-from abm_jax.images import Grey, load_image, load_images, resize
+from abm_jax.images import Colour, Grey, load_colour, load_image, load_images, resize, resize_colour
 
 
 class ObjectPose(NamedTuple):
@@ -34,10 +34,11 @@ class Sample:
     id: str = ""
     label: str = ""
     split: str = ""
+    colour: Colour | None = field(default=None, repr=False)  # the same picture, if loaded with colour=True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "boxes", np.round(self.boxes).astype(int).reshape(-1, 4))
-        for array in (self.image, self.boxes, self.mask):
+        for array in (self.image, self.boxes, self.mask, self.colour):
             if array is not None:
                 array.flags.writeable = False
 
@@ -54,6 +55,7 @@ class Sample:
         return replace(
             self,
             image=resize(self.image, (rows, cols)),
+            colour=None if self.colour is None else resize_colour(self.colour, (rows, cols)),
             boxes=self.boxes * np.tile(zooms, 2),
             mask=None if self.mask is None else self.mask[..., mask_rows[:, None], mask_cols],
             poses=tuple(
@@ -71,9 +73,11 @@ class Entry(NamedTuple):
     split: str
     read: Callable[[], Sample]
     files: tuple[str, ...] = ()
+    read_colour: Callable[[], Colour] | None = None
 
-    def load(self) -> Sample:
-        return replace(self.read(), id=self.id, label=self.label, split=self.split)
+    def load(self, *, colour: bool = False) -> Sample:
+        sample = replace(self.read(), id=self.id, label=self.label, split=self.split)
+        return replace(sample, colour=self.read_colour()) if colour and self.read_colour else sample
 
 
 def unpacked(name: str, images: np.ndarray, labels: list[str], split: str = "") -> list[Entry]:
@@ -143,6 +147,13 @@ class Dataset:
         return [sample.image for sample in self.samples]
 
     @property
+    def colours(self) -> list[Colour]:
+        """The images as red, green and blue. The channels are equal unless `load` was given `colour=True`."""
+        return [
+            load_colour(sample.image) if sample.colour is None else sample.colour for sample in self.samples
+        ]
+
+    @property
     def labels(self) -> Shaped[np.ndarray, " n"]:
         """Each image's class, as a string."""
         return np.array([sample.label for sample in self.samples])
@@ -202,7 +213,8 @@ class Dataset:
                 start, stop = np.maximum(box[:2] - growth, 0), box[2:] + growth
                 window = np.s_[..., start[0] : stop[0], start[1] : stop[1]]
                 mask = None if sample.mask is None else sample.mask[window]
-                crop = Sample(sample.image[window], box - np.tile(start, 2), mask)
+                colour = None if sample.colour is None else sample.colour[window[1:]]
+                crop = Sample(sample.image[window], box - np.tile(start, 2), mask, colour=colour)
                 crops.append(replace(crop, id=f"{sample.id}#{index}", label=sample.label, split=sample.split))
         if not crops:
             raise ValueError(f"these images of {self.name} have no boxes to crop")

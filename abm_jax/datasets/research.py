@@ -40,7 +40,10 @@ def _listed(
         expand = partial(re.sub, f"^{pattern}$", string=name)
         files = (name,) if annotation is None else (name, _spelt_as_in_manifest(expand(annotation)))
         paths = [download.data_folder() / file for file in files]
-        entries.append(Entry(name, expand(label).lower(), expand(split), partial(read, *paths), files))
+        colour = partial(annotations.colour, paths[0])
+        entries.append(
+            Entry(name, expand(label).lower(), expand(split), partial(read, *paths), files, colour)
+        )
     return entries
 
 
