@@ -45,12 +45,15 @@ _KINDS = {
     "Pose": "abm_jax.core.poses",
     "Proposer": "abm_jax.recognition.detector",
     "SearchSpace": "abm_jax.detection.space",
+    "ShapeMachine": "abm_jax.shape.machine",
+    "Shapes": "abm_jax.shape.machine",
     "Step": "abm_jax.learning.engine",
     "Strokes": "abm_jax.detection.results",
     "Stumps": "abm_jax.learning.boosting",
     "Synthesis": "abm_jax.learning.synthesis",
     "Template": "abm_jax.template",
     "Tuning": "abm_jax.learning.tuning",
+    "Weights": "abm_jax.shape.gibbs",
 }
 
 

@@ -1,0 +1,79 @@
+"""One loop for long training: it shows progress, and takes up again where a killed run stopped."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from abm_jax.files import atomic_write
+from abm_jax.progress import progress_bar
+
+State = TypeVar("State")
+
+SAVE_EVERY_S = 10.0
+
+
+def resumable(
+    step: Callable[[State, int], State],
+    state: State,
+    n_steps: int,
+    *,
+    checkpoint: str | os.PathLike | None,
+    inputs: Any,
+    description: str,
+    unit: str = "step",
+    progress: bool = True,
+) -> State:
+    """Apply `step(state, index)` for each index below `n_steps`.
+
+    Args:
+        step: Must depend on its arguments and on `inputs` alone; fold `index` into a key for random numbers.
+            A resumed run then equals an uninterrupted one.
+        state: A pytree of arrays. Their shapes may change from step to step, but not the tree.
+        checkpoint: A file that takes the state after the first step, the last, and every ten seconds between.
+            If it exists, the run goes on from it.
+        inputs: A pytree of all the data and settings. A checkpoint that was made with others is refused.
+    """
+    path = None if checkpoint is None else Path(checkpoint).expanduser()
+    digest, done, saved_at = _digest((inputs, n_steps, description)), 0, -np.inf
+    if path and path.exists():
+        state, done = _restore(path, state, digest)
+    with progress_bar(n_steps, description, unit, shown=progress) as bar:
+        bar.n = bar.last_print_n = bar.initial = done
+        for index in range(done, n_steps):
+            state = jax.block_until_ready(step(state, index))
+            if path and (time.monotonic() - saved_at >= SAVE_EVERY_S or index == n_steps - 1):
+                with atomic_write(path) as file:
+                    np.savez(file, *jax.tree.leaves(state), digest=digest, done=index + 1)
+                saved_at = time.monotonic()
+            bar.update()
+    return state
+
+
+def _digest(inputs: Any) -> str:
+    leaves, tree = jax.tree.flatten(inputs)
+    digest = hashlib.sha256(str(tree.num_nodes).encode())
+    for leaf in map(np.asarray, leaves):
+        digest.update(f"{leaf.shape}{leaf.dtype}".encode() + leaf.tobytes())
+    return digest.hexdigest()
+
+
+def _restore(path: Path, like: State, digest: str) -> tuple[State, int]:
+    with path.open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                saved = dict(arrays)
+            saved_digest, done = str(saved["digest"]), int(saved["done"])
+        except Exception as error:  # damage shows as many kinds, from zipfile and NumPy
+            raise ValueError(f"{path} is not a checkpoint, or is damaged; name another file") from error
+    if saved_digest != digest:
+        raise ValueError(
+            f"the checkpoint {path} is of other data or settings; delete it or name another file"
+        )
+    tree = jax.tree.structure(like)
+    return jax.tree.unflatten(tree, [saved[f"arr_{index}"] for index in range(tree.num_leaves)]), done
