@@ -1,18 +1,23 @@
 """Training a Shape Boltzmann Machine: one layer, the next, then both together."""
 
+import functools
+import numbers
 import os
 from typing import Any
 
 import jax
 import numpy as np
 
+from abm_jax.learning.engine import checked_count
 from abm_jax.shape import contrastive
 from abm_jax.shape.checkpoints import resumable
-from abm_jax.shape.contrastive import Learner
+from abm_jax.shape.contrastive import BATCH, Learner
 from abm_jax.shape.gibbs import Weights
-from abm_jax.shape.machine import ShapeMachine
+from abm_jax.shape.machine import MAX_LABELS, ShapeMachine, checked_labels
+from abm_jax.shape.noise import key_from
 
-_ROUND = 50  # updates between two looks at the clock
+MAX_WEIGHTS = 50_000_000
+_N_SWEEPS = 3  # of the persistent chains, for each update
 
 
 def train_machine(
@@ -29,39 +34,82 @@ def train_machine(
     checkpoint: str | os.PathLike | None = None,
     progress: bool = True,
 ) -> ShapeMachine:
-    """Learn the distribution of `shapes`, an array (n, rows, cols) of labels from 0, the background."""
-    labels = np.asarray(shapes).astype(np.int32)
+    """Learn a distribution over shapes (Eslami, Heess and Winn 2012; Eslami and Williams 2012).
+
+    Args:
+        shapes: (n, rows, cols) labels from 0, the background, as `load_masks` gives them.
+        n_labels: By default, as many as the shapes use.
+        n_hidden: Units of the first layer, a quarter for each patch.
+        n_top: Units of the second. With 0 the machine is an RBM, and only the first stage runs.
+        overlap_px: Of neighbouring patches; one more if the grid needs it. `None` gives one patch over all.
+        n_updates: Of the first layer, the second, and both together. Each takes a batch of 32 shapes.
+        learning_rate: Adam's, at the start of each stage. It falls to zero by the end.
+        weight_decay: The penalty on the squared weights.
+        checkpoint: A file that keeps the progress. The same call after a kill goes on from it.
+    """
+    labels = checked_labels(shapes, n_labels=n_labels and checked_count(n_labels, "n_labels", 2, MAX_LABELS))
     n_labels = n_labels or max(int(labels.max()) + 1, 2)
+    patch, n_patches = _patches(labels.shape[1:], overlap_px)
+    _check_units(n_hidden, n_top, n_patches, (n_labels - 1) * patch[0] * patch[1])
+    if np.shape(n_updates) != (3,):
+        raise ValueError(f"n_updates takes three numbers, one for each stage, not {n_updates!r}")
+    counts = [checked_count(count, "n_updates", 1, 10**7) for count in n_updates][: 3 if n_top else 1]
+    for name, value in [("learning_rate", learning_rate), ("weight_decay", weight_decay)]:
+        if not (isinstance(value, numbers.Real) and 0 <= float(value) <= 1):
+            raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}")
     data = (labels[:, None] == np.arange(1, n_labels)[:, None, None]).astype(np.float32)
-    n_patches = 1 if overlap_px is None else 4
-    rows, cols = (side if overlap_px is None else -(-(side + overlap_px) // 2) for side in labels.shape[1:])
-    n_rounds = [-(-count // _ROUND) for count in n_updates]
-    rounds = [(stage, index) for stage in range(3 if n_top else 1) for index in range(n_rounds[stage])]
-    first_key, second_key, chain_key, update_key = jax.random.split(jax.random.key(seed), 4)
+    firsts = np.cumsum([0, *counts])
+    means: list[np.ndarray] = []  # the first layer's, worked out once it is trained
 
     def step(state: tuple[Learner, Weights], number: int) -> tuple[Learner, Weights]:
-        (learner, lower), (stage, index) = state, rounds[number]
-        means = contrastive.hidden_means(lower, data) if stage == 1 or (stage, index) == (2, 0) else data
+        (learner, lower), rng = state, np.random.default_rng([seed, 1, number])
+        stage = int(np.searchsorted(firsts, number, side="right")) - 1
+        if stage and not means:
+            means.append(np.asarray(contrastive.hidden_means(lower, data)))
+        seen, index = means[0] if stage == 1 else data, number - int(firsts[stage])
         if (stage, index) == (1, 0):
-            upper = contrastive.fresh_weights(second_key, means, (1, n_hidden), 1, n_top)
-            learner = contrastive.start(chain_key, upper, means)
+            learner = contrastive.start(
+                rng, contrastive.fresh_weights(rng, seen, (1, n_hidden), 1, n_top), seen
+            )
         elif (stage, index) == (2, 0):
-            learner = contrastive.start(chain_key, contrastive.stacked(lower, learner.weights, means), data)
-        left = 1 - (index + np.arange(_ROUND, dtype=np.float32) / _ROUND) / n_rounds[stage]
-        key = jax.random.fold_in(update_key, number)
-        seen = means if stage == 1 else data
-        learner = contrastive.updates(key, learner, seen, learning_rate * left, weight_decay, 3)
+            learner = contrastive.start(rng, contrastive.stacked(lower, learner.weights, means[0]), seen)
+        rate = float(learning_rate) * (1 - index / counts[stage])
+        batch = rng.choice(seen, BATCH)
+        learner = contrastive.update(key_from(rng), learner, batch, rate, float(weight_decay), _N_SWEEPS)
         return learner, learner.weights if stage == 0 else lower
 
-    lower = contrastive.fresh_weights(first_key, data, (rows, cols), n_patches, n_hidden // n_patches)
+    rng = np.random.default_rng([seed, 0])
+    lower = contrastive.fresh_weights(rng, data, patch, n_patches, n_hidden // n_patches)
     learner, _ = resumable(
         step,
-        (contrastive.start(chain_key, lower, data), lower),
-        len(rounds),
+        (contrastive.start(rng, lower, data), lower),
+        sum(counts),
         checkpoint=checkpoint,
-        inputs=(data, n_hidden, n_top, rows, cols, n_rounds, learning_rate, weight_decay, seed),
+        inputs=(data, n_hidden, n_top, patch, counts, float(learning_rate), float(weight_decay), seed),
         description="Training the shape machine",
-        unit="round",
+        unit="update",
         progress=progress,
     )
     return ShapeMachine(weights=jax.device_get(learner.weights), starts=np.asarray(learner.chains.labels))
+
+
+def _patches(size: tuple[int, ...], overlap_px: int | None) -> tuple[tuple[int, int], int]:
+    """The size of a patch, and their number."""
+    if overlap_px is None:
+        return (size[0], size[1]), 1
+    overlap_px = checked_count(overlap_px, "overlap_px", 0, min(size))
+    return ((size[0] + overlap_px + 1) // 2, (size[1] + overlap_px + 1) // 2), 4
+
+
+def _check_units(n_hidden: int, n_top: int, n_patches: int, n_inputs: int) -> None:
+    checked_count(n_top, "n_top", 0, 100_000)
+    if checked_count(n_hidden, "n_hidden", 1, 100_000) % n_patches:
+        raise ValueError(
+            f"n_hidden is shared among four patches, so it must be a multiple of 4, not {n_hidden}"
+        )
+    n_weights = n_hidden * (n_inputs // n_patches + n_top)
+    if n_weights > MAX_WEIGHTS:
+        raise ValueError(
+            f"this machine would have {n_weights:,} weights, and the limit is {MAX_WEIGHTS:,};"
+            " shrink the shapes, to 32×32 for instance, or take fewer units"
+        )

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.special import expit
 
 from abm_jax.parallel import one_core_jit
 from abm_jax.shape import gibbs
@@ -15,6 +17,9 @@ from abm_jax.shape.gibbs import Planes, State, Weights
 BATCH = 32
 _ADAM = optax.scale_by_adam(b1=0.5, b2=0.99)
 _N_MEAN_FIELD = 4
+_SPARSE_BIAS = -2.0
+
+Examples = Float[np.ndarray, "examples planes rows cols"]
 
 
 class Learner(NamedTuple):
@@ -26,57 +31,55 @@ class Learner(NamedTuple):
 
 
 def fresh_weights(
-    key: PRNGKeyArray, data: Planes, patch: tuple[int, int], n_patches: int, n_units: int
+    rng: np.random.Generator, data: Examples, patch: tuple[int, int], n_patches: int, n_units: int
 ) -> Weights:
     """An RBM with faint filters that draws each pixel as often as the data have it."""
     shares = (data.sum(0) + 0.5) / (len(data) + 0.5 * (data.shape[1] + 1))
-    return Weights(
-        filters=0.01 * jax.random.normal(key, (data.shape[1], *patch, n_units)),
-        coupling=jnp.zeros((n_patches * n_units, 0)),
-        pixel_bias=jnp.log(shares / (1 - shares.sum(0))),
-        hidden_bias=jnp.full(n_patches * n_units, -2.0),
-        top_bias=jnp.zeros(0),
+    arrays = (
+        rng.normal(0, 0.01, (data.shape[1], *patch, n_units)),
+        np.zeros((n_patches * n_units, 0)),
+        np.log(shares / (1 - shares.sum(0))),
+        np.full(n_patches * n_units, _SPARSE_BIAS),
+        np.zeros(0),
     )
+    return jax.tree.map(np.float32, Weights(*arrays))  # type: ignore[arg-type]
 
 
-@jax.jit
-def start(key: PRNGKeyArray, weights: Weights, data: Planes) -> Learner:
+def start(rng: np.random.Generator, weights: Weights, data: Examples) -> Learner:
     """A learner whose chains stand at examples of the data."""
-    planes = jax.random.choice(key, data, (BATCH,))
-    labels = jnp.where(planes.sum(1) > 0.5, planes.argmax(1) + 1, 0)
-    return Learner(weights, _ADAM.init(weights), gibbs.start_at(weights, labels))
+    planes = rng.choice(data, BATCH)
+    labels = np.where(planes.sum(1) > 0.5, planes.argmax(1) + 1, 0).astype(np.int32)
+    upper = [np.zeros((BATCH, n_units), np.float32) for n_units in weights.coupling.shape]
+    moments = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), jax.eval_shape(_ADAM.init, weights))
+    return Learner(weights, moments, State(labels, *upper))  # type: ignore[arg-type]
 
 
 def _uncentred(change: Weights, planes: Planes, hidden: Array, top: Array) -> Weights:
     """A change of the weights between units less their means, as one of the weights between plain units."""
+    links = change._replace(pixel_bias=-change.pixel_bias, hidden_bias=-change.hidden_bias)
     return change._replace(
-        pixel_bias=2 * change.pixel_bias - gibbs.downward(change, hidden),
-        hidden_bias=2 * change.hidden_bias - gibbs.upward(change, planes) - change.coupling @ top,
+        pixel_bias=-gibbs.downward(links, hidden),
+        hidden_bias=-gibbs.upward(links, planes) - change.coupling @ top,
         top_bias=change.top_bias - hidden @ change.coupling,
     )
 
 
-def _update(
-    key: PRNGKeyArray, learner: Learner, data: Planes, rate: Array, weight_decay: float, n_sweeps: int
+@one_core_jit
+def update(
+    key: PRNGKeyArray, learner: Learner, batch: Planes, rate: float, weight_decay: float, n_sweeps: int
 ) -> Learner:
+    """One step of Adam up the likelihood: mean field on a batch of the data, against the persistent chains."""
     weights, moments, chains = learner
-    batch_key, chain_key = jax.random.split(key)
-    batch = jax.random.choice(batch_key, data, (BATCH,))
     seen = (batch, *gibbs.mean_field(weights, batch, _N_MEAN_FIELD if len(weights.top_bias) else 1))
-
-    keys = jax.random.split(chain_key, n_sweeps)
-    chains, _ = jax.lax.scan(lambda state, key: (gibbs.gibbs_step(key, weights, state), None), chains, keys)
+    chains = gibbs.sweeps(key, weights, chains, n_sweeps)
     planes = gibbs.planes_of(weights, chains.labels)
-    dreamt = (
-        planes,
-        jax.nn.sigmoid(gibbs.upward(weights, planes) + chains.top @ weights.coupling.T),
-        chains.top,
-    )
+    hidden = jax.nn.sigmoid(gibbs.upward(weights, planes) + chains.top @ weights.coupling.T)
 
     # Centring (Montavon and Müller) keeps the weights from doing the biases' work, which stalls a deep machine.
     means = [layer.mean(0) for layer in seen]
-    both = [jnp.concatenate(pair) - mean for *pair, mean in zip(seen, dreamt, means, strict=True)]
-    signs = jnp.repeat(jnp.array([1, -1]) / BATCH, BATCH)
+    pairs = zip(seen, (planes, hidden, chains.top), means, strict=True)
+    both = [jnp.concatenate([data, model]) - mean for data, model, mean in pairs]
+    signs = np.repeat(np.float32([1, -1]) / len(batch), len(batch))
     gradient = jax.grad(lambda weights: signs @ gibbs.harmony(weights, *both))(weights)
     gradient = gradient._replace(
         filters=gradient.filters - weight_decay * weights.filters,
@@ -87,39 +90,22 @@ def _update(
     return Learner(weights, moments, chains)
 
 
-@functools.partial(one_core_jit, static_argnames="n_sweeps")
-def updates(
-    key: PRNGKeyArray,
-    learner: Learner,
-    data: Planes,
-    rates: Float[Array, " updates"],
-    weight_decay: float,
-    n_sweeps: int,
-) -> Learner:
-    """One update for each learning rate: mean field on a batch of the data, against the persistent chains."""
-
-    def update(learner: Learner, inputs: tuple[PRNGKeyArray, Array]) -> tuple[Learner, None]:
-        return _update(inputs[0], learner, data, inputs[1], weight_decay, n_sweeps), None
-
-    return jax.lax.scan(update, learner, (jax.random.split(key, len(rates)), rates))[0]
-
-
 @jax.jit
 def hidden_means(lower: Weights, data: Planes) -> Planes:
     """The first RBM's view of the data, laid out as pictures of one row for the second."""
     return jax.nn.sigmoid(gibbs.upward(lower, data))[:, None, None]
 
 
-@jax.jit
-def stacked(lower: Weights, upper: Weights, means: Planes, share: float = 0.5) -> Weights:
+def stacked(lower: Weights, upper: Weights, means: Examples, share=0.5) -> Weights:
     """Two RBMs as one machine.
 
     Each explains the hidden layer alone, so the upper one joins at half its strength, and about its mean.
     """
-    coupling = share * upper.filters[0, 0]
-    top = jax.nn.sigmoid(gibbs.upward(upper, means)).mean(0)
+    lower, upper = jax.device_get((lower, upper))
+    hidden, links = means[:, 0, 0], upper.filters[0, 0]
+    coupling, top = share * links, expit(hidden @ links + upper.hidden_bias).mean(0)
     return lower._replace(
         coupling=coupling,
         hidden_bias=lower.hidden_bias - coupling @ top,
-        top_bias=upper.hidden_bias + means.mean(0).ravel() @ (upper.filters[0, 0] - coupling),
+        top_bias=upper.hidden_bias + hidden.mean(0) @ (links - coupling),
     )

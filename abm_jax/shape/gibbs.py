@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from abm_jax.shape.noise import branch, uniform
 
 
 class Weights(NamedTuple):
@@ -87,8 +89,17 @@ def label_logits(weights: Weights, hidden: Hidden, log_evidence: PerLabel | None
     return jnp.stack(_logits(weights, hidden, log_evidence), axis=-1)
 
 
+def probability_of(
+    weights: Weights, hidden: Hidden, labels: Int[Array, "*chains rows cols"]
+) -> Float[Array, "*chains rows cols"]:
+    """The probability of each pixel's label given the hidden units."""
+    logits = _logits(weights, hidden, None)
+    own = sum(jnp.where(labels == label, logit, 0) for label, logit in enumerate(logits))
+    return 1 / jnp.asarray(sum(jnp.exp(jnp.minimum(logit - own, 60)) for logit in logits))
+
+
 def _bernoulli(key: PRNGKeyArray, logits: Array) -> Array:
-    return (jax.random.uniform(key, logits.shape) * (1 + jnp.exp(-logits)) < 1).astype(logits.dtype)
+    return (uniform(key, logits.shape) * (1 + jnp.exp(-logits)) < 1).astype(logits.dtype)
 
 
 def sample_labels(
@@ -100,7 +111,7 @@ def sample_labels(
     running = [jnp.exp(logits[0] - highest)]
     for logit in logits[1:]:
         running.append(running[-1] + jnp.exp(logit - highest))
-    point = jax.random.uniform(key, highest.shape) * running[-1]
+    point = uniform(key, highest.shape) * running[-1]
     return jnp.asarray(sum((point >= bound).astype(jnp.int32) for bound in running[:-1]))
 
 
@@ -108,9 +119,9 @@ def sample_hidden(key: PRNGKeyArray, weights: Weights, state: State, n_updates: 
     """Draw the hidden units and then the top ones, `n_updates` times, with the pixels held."""
     from_below = upward(weights, planes_of(weights, state.labels))
     hidden, top = state.hidden, state.top
-    for hidden_key, top_key in jax.random.split(key, (n_updates, 2)):
-        hidden = _bernoulli(hidden_key, from_below + top @ weights.coupling.T)
-        top = _bernoulli(top_key, hidden @ weights.coupling + weights.top_bias)
+    for index in range(n_updates):
+        hidden = _bernoulli(branch(key, 2 * index), from_below + top @ weights.coupling.T)
+        top = _bernoulli(branch(key, 2 * index + 1), hidden @ weights.coupling + weights.top_bias)
     return State(state.labels, hidden, top)
 
 
@@ -126,9 +137,23 @@ def gibbs_step(
 
     It leaves p(state) · exp(Σ log_evidence[pixel, its label]) invariant. Evidence of −∞ forbids a label.
     """
-    hidden_key, label_key = jax.random.split(key)
-    state = sample_hidden(hidden_key, weights, state, n_hidden_updates)
-    return state._replace(labels=sample_labels(label_key, weights, state.hidden, log_evidence))
+    state = sample_hidden(branch(key, 0), weights, state, n_hidden_updates)
+    return state._replace(labels=sample_labels(branch(key, 1), weights, state.hidden, log_evidence))
+
+
+def sweeps(
+    key: PRNGKeyArray,
+    weights: Weights,
+    state: State,
+    n_sweeps: ArrayLike,
+    log_evidence: PerLabel | None = None,
+) -> State:
+    """Many sweeps. Their number need not be static."""
+
+    def sweep(index: Array, state: State) -> State:
+        return gibbs_step(branch(key, index), weights, state, log_evidence)
+
+    return jax.lax.fori_loop(0, n_sweeps, sweep, state)
 
 
 def clamping(labels: Int[Array, "*chains rows cols"], n_labels: int) -> PerLabel:

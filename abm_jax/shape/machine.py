@@ -1,13 +1,103 @@
 """A trained Shape Boltzmann Machine: it draws shapes, completes them and encodes them."""
 
 import dataclasses
+from typing import Any
 
+import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from abm_jax.drawable import Drawable
+from abm_jax.learning.engine import checked_count
+from abm_jax.parallel import one_core_jit, round_up, thread_map
 from abm_jax.saving import Savable
-from abm_jax.shape.gibbs import Weights
+from abm_jax.shape import gibbs
+from abm_jax.shape.gibbs import State, Weights
+from abm_jax.shape.masks import MAX_LABELS
+from abm_jax.shape.noise import key_from
+
+MAX_SAMPLES, MAX_SWEEPS = 100_000, 1_000_000
+UNKNOWN = -1
+
+Labels = Int[np.ndarray, "shapes rows cols"]
+
+
+def checked_labels(
+    shapes: Any, *, n_labels: int | None = None, size: tuple[int, int] | None = None, least: int = 0
+) -> Labels:
+    """Shapes as one array of labels, or an error that says what is wrong. One shape counts as a list of one."""
+    shapes = shapes.labels if isinstance(shapes, Shapes) else shapes
+    advice = "abm.shape.load_masks reads masks of any size and kind"
+    try:
+        given = np.asarray(shapes)
+    except ValueError:
+        raise ValueError(f"the shapes differ in size; {advice}") from None
+    if given.dtype.kind not in "biuf" or given.ndim not in (2, 3) or not given.size:
+        raise ValueError(
+            f"shapes must be labels in an array (n, rows, cols), not {given.dtype} {given.shape}; {advice}"
+        )
+    given = given.reshape(-1, *given.shape[-2:])
+    if size and given.shape[1:] != size:
+        raise ValueError(
+            f"the shapes are {given.shape[1]}×{given.shape[2]}, and the machine's {size[0]}×{size[1]}"
+        )
+    if given.dtype.kind == "u" and np.isin(given, (0, 255)).all():
+        given = given > 0
+    most = (n_labels or MAX_LABELS) - 1
+    if not (valid := np.isin(given, np.arange(least, most + 1))).all():
+        index = int(valid.all((1, 2)).argmin())
+        raise ValueError(
+            f"shape {index} holds {given[~valid][0]:g}, but labels are whole numbers from {least} to {most}; {advice}"
+        )
+    return given.astype(np.int32)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Shapes(Drawable, Savable):
+    """Samples of a machine.
+
+    Attributes:
+        labels: The samples.
+        probabilities: What each was drawn from: its pixels' distributions given its hidden units.
+    """
+
+    labels: Labels
+    probabilities: Float[np.ndarray, "shapes rows cols labels"]
+
+    @property
+    def likeliest(self) -> Labels:
+        """The samples without their pixel noise."""
+        return self.probabilities.argmax(-1)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __repr__(self) -> str:
+        return "Shapes({} of {}×{})".format(*self.labels.shape)
+
+
+@one_core_jit
+def _run(
+    key: PRNGKeyArray, weights: Weights, starts: Array, held: Array, n_sweeps: int
+) -> tuple[Array, gibbs.PerLabel]:
+    evidence = gibbs.clamping(held, len(weights.pixel_bias) + 1)
+    state: State = gibbs.sweeps(key, weights, gibbs.start_at(weights, starts), n_sweeps, evidence)
+    return state.labels, jax.nn.softmax(gibbs.label_logits(weights, state.hidden, evidence))
+
+
+@jax.jit
+def _top_means(weights: Weights, labels: Array) -> Array:
+    return gibbs.start_at(weights, labels).top
+
+
+def in_blocks(function: Any, rng: np.random.Generator, *arrays: np.ndarray) -> Any:
+    """Call `function(key, *arrays)` on blocks of chains, on all cores. Two sizes of block keep compiling rare."""
+    count = len(arrays[0])
+    block = 8 if count <= 16 else 32
+    order = np.arange(round_up(count, block)).reshape(-1, block) % count
+    jobs = [(key_from(rng), rows) for rows in order]
+    results = thread_map(lambda job: jax.device_get(function(job[0], *(a[job[1]] for a in arrays))), jobs)
+    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[:count], *results)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -20,7 +110,7 @@ class ShapeMachine(Drawable, Savable):
     """
 
     weights: Weights
-    starts: Int[np.ndarray, "chains rows cols"]
+    starts: Labels
 
     @property
     def size(self) -> tuple[int, int]:
@@ -35,3 +125,60 @@ class ShapeMachine(Drawable, Savable):
     def __repr__(self) -> str:
         (rows, cols), (n_hidden, n_top) = self.size, self.weights.coupling.shape
         return f"ShapeMachine({rows}×{cols}, {self.n_labels} labels, {n_hidden} + {n_top} hidden units)"
+
+    def checked(self, shapes: Any, *, least: int = 0) -> Labels:
+        """Shapes as an array of labels, if they suit this machine."""
+        return checked_labels(shapes, n_labels=self.n_labels, size=self.size, least=least)
+
+    def sample(self, n: int = 16, *, n_sweeps: int = 200, start: Any = None, seed: int = 0) -> Shapes:
+        """Run `n` chains side by side, from the shapes `start` in turn, and return where they end."""
+        return self.complete(np.full(self.size, UNKNOWN), n=n, n_sweeps=n_sweeps, start=start, seed=seed)
+
+    def complete(
+        self,
+        shapes: Any,
+        known: Any = None,
+        *,
+        n: int = 1,
+        n_sweeps: int = 200,
+        start: Any = None,
+        seed: int = 0,
+    ) -> Shapes:
+        """Draw the unknown pixels of each shape given the others, `n` times over.
+
+        Args:
+            shapes: One shape or several. A pixel of −1 is unknown.
+            known: A mask for all shapes, or one for each. Pixels outside it are unknown too.
+            start: Shapes from which the chains take their unknown pixels at first, in turn. By default, those
+                of `starts` that agree best with the known pixels.
+        """
+        held = self.checked(shapes, least=UNKNOWN)
+        if known is not None:
+            known = checked_labels(known, n_labels=2, size=self.size)
+            if len(known) not in (1, len(held)):
+                raise ValueError(f"known has {len(known)} masks for {len(held)} shapes")
+            held = np.where(known, held, UNKNOWN)
+        n = checked_count(n, "n", 1, max(MAX_SAMPLES // len(held), 1))
+        n_sweeps = checked_count(n_sweeps, "n_sweeps", 1, MAX_SWEEPS)
+        starts = self.starts_near(held, n) if start is None else self.checked(start)
+        held = held.repeat(n, axis=0)
+        starts = np.where(held < 0, np.resize(starts, held.shape), held)
+        weights = jax.device_put(self.weights)
+        labels, probabilities = in_blocks(
+            lambda key, *block: _run(key, weights, *block, n_sweeps),
+            np.random.default_rng(seed),
+            starts,
+            held,
+        )
+        return Shapes(labels=labels, probabilities=probabilities)
+
+    def starts_near(self, held: Labels, n: int) -> Labels:
+        """For each partial shape, `n` starts: the quarter of `starts` that agree best with it, in turn."""
+        agreement = np.stack([(held == start).sum((1, 2)) for start in self.starts], axis=1)
+        kept = np.where((held < 0).all((1, 2)), len(self.starts), max(len(self.starts) // 4, 1))
+        order = np.argsort(-agreement, kind="stable")
+        return self.starts[np.take_along_axis(order, np.arange(n) % kept[:, None], axis=1).ravel()]
+
+    def encode(self, shapes: Any) -> Float[np.ndarray, "shapes top"]:
+        """The mean of each top unit given each shape, by mean field."""
+        return np.asarray(_top_means(self.weights, self.checked(shapes)))
