@@ -19,8 +19,13 @@ MAX_UNPACKED_BYTES = 2**30
 # where loading reaches down to the packages below it.
 _KINDS = {
     "Alignment": "abm_jax.learning.alignment",
+    "BagOfWords": "abm_jax.texture.words",
+    "Alphabet": "abm_jax.parsing.objects.outlines",
     "BoostedTemplate": "abm_jax.learning.boosted_template",
     "Calibration": "abm_jax.template",
+    "ChiSquareNeighbours": "abm_jax.texture.distances",
+    "ChiSquareSVM": "abm_jax.texture.distances",
+    "Cascade": "abm_jax.parsing.objects.cascade",
     "Classifier": "abm_jax.recognition.classifier",
     "CloseUps": "abm_jax.learning.close_ups",
     "Clustering": "abm_jax.learning.clustering",
@@ -31,10 +36,16 @@ _KINDS = {
     "Detection": "abm_jax.detection.results",
     "Detector": "abm_jax.recognition.detector",
     "Dictionary": "abm_jax.learning.dictionary",
+    "Eigenspace": "abm_jax.parsing.objects.eigenfaces",
     "Embedding": "abm_jax.recognition.kernels",
     "Exemplars": "abm_jax.recognition.kernels",
+    "Frame": "abm_jax.texture.frame",
+    "FaceModel": "abm_jax.parsing.objects.faces",
     "Freedom": "abm_jax.composition.parts",
+    "GaussianClasses": "abm_jax.texture.merging",
+    "GaussianPyramid": "abm_jax.texture.pyramids",
     "Hierarchy": "abm_jax.composition.hierarchy",
+    "LaplacianPyramid": "abm_jax.texture.pyramids",
     "Layout": "abm_jax.recognition.features",
     "LocalTemplates": "abm_jax.learning.local",
     "Matches": "abm_jax.learning.matches",
@@ -47,13 +58,20 @@ _KINDS = {
     "SearchSpace": "abm_jax.detection.space",
     "ShapeMachine": "abm_jax.shape.machine",
     "Shapes": "abm_jax.shape.machine",
+    "Sketchability": "abm_jax.texture.sketchability",
+    "SteerablePyramid": "abm_jax.texture.steerable",
     "Step": "abm_jax.learning.engine",
+    "Stimulus": "abm_jax.texture.julesz",
     "Strokes": "abm_jax.detection.results",
     "Stumps": "abm_jax.learning.boosting",
     "Synthesis": "abm_jax.learning.synthesis",
     "Template": "abm_jax.template",
+    "TextureClassifier": "abm_jax.texture.classifier",
+    "TextureSample": "abm_jax.texture.samples",
+    "TextModel": "abm_jax.parsing.objects.text",
     "Tuning": "abm_jax.learning.tuning",
     "Weights": "abm_jax.shape.gibbs",
+    "WordMerger": "abm_jax.texture.merging",
 }
 
 
@@ -95,6 +113,9 @@ def _decode(value: Any, arrays: Any) -> Any:
 
 def save(model: Any, path: str | os.PathLike) -> None:
     """Write a model to exactly `path`. An earlier file there stays whole until the new one is complete."""
+    if Path(path).suffix.lower() == ".mat":
+        importlib.import_module("abm_jax.matlab").save_matlab(model, path)
+        return
     arrays: dict[str, Any] = {}
     header = {"format": "abm_jax", "version": FORMAT_VERSION, "model": _encode(model, "", arrays)}
     with atomic_write(Path(path).expanduser()) as file:
@@ -110,9 +131,11 @@ class Savable:
 
 
 def load(path: str | os.PathLike) -> Any:
-    """Open any model that was written by its `save` method, or a shape script in a `.json` file."""
+    """Open any model that was written by its `save` method, a `.json` shape script, or a `.mat` template."""
     if Path(path).suffix.lower() == ".json":
         return importlib.import_module("abm_jax.composition.script").Script.load(path)
+    if Path(path).suffix.lower() == ".mat" and not zipfile.is_zipfile(Path(path).expanduser()):
+        return importlib.import_module("abm_jax.matlab").load_matlab(path)
     with Path(path).expanduser().open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:

@@ -37,6 +37,8 @@ class Candidate:
     prior_cost: float  # −log p(an object of this kind, here, with these parameters)
     probability: float  # the proposer's belief: it sets how often a birth is tried, not the posterior
     parameters: Mapping[str, Any] = field(default_factory=dict, repr=False)  # whatever JSON can hold
+    # The log-odds against the proposer's own model of look-alikes, if it has one. A patch may use that model.
+    over_clutter: float = np.inf
 
     def __post_init__(self) -> None:
         top, left, bottom, right = box = tuple(int(side) for side in self.box)
@@ -52,6 +54,8 @@ class Candidate:
             raise ValueError("a candidate's mask holds no pixel")
         if not (np.isfinite([self.cost, self.prior_cost]).all() and np.isfinite(self.rendering).all()):
             raise ValueError("a candidate's costs and rendering must be finite")
+        if not self.over_clutter > -np.inf:
+            raise ValueError(f"a candidate's odds over clutter cannot be {self.over_clutter}")
         if not 0 <= self.probability <= 1:
             raise ValueError(f"a candidate's probability is between 0 and 1, not {self.probability}")
 

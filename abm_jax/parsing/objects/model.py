@@ -1,0 +1,83 @@
+"""What faces and text share: AdaBoost finds windows, and a generative model explains them."""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from abm_jax.drawable import Drawable
+from abm_jax.images import Grey, ImageLike
+from abm_jax.parsing.candidates import Candidate
+from abm_jax.parsing.objects import windows
+from abm_jax.parsing.objects.cascade import Cascade, Window
+from abm_jax.parsing.picture import Picture, prepare
+from abm_jax.saving import Savable
+
+_LEAST_HEIGHT_PX = 8  # below it the photograph would be enlarged to many times its size
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ObjectModel(Savable, Drawable, abc.ABC):
+    """A proposer: called with a photograph, it returns the candidates that `parse` chooses among.
+
+    Attributes:
+        cascade: The AdaBoost classifier.
+        min_height_px: The smallest window. By default 16 pixels, or a 40th of a large picture's mean side.
+        max_windows: The most windows that are explained.
+    """
+
+    MIN_LOG_ODDS: ClassVar[float] = -8.0
+
+    cascade: Cascade
+    min_height_px: float | None = None
+    max_windows: int = 100
+
+    def __post_init__(self) -> None:
+        if self.min_height_px is not None and not _LEAST_HEIGHT_PX <= self.min_height_px < math.inf:
+            raise ValueError(f"min_height_px must be {_LEAST_HEIGHT_PX} or more, not {self.min_height_px}")
+        if not (isinstance(self.max_windows, int | np.integer) and self.max_windows >= 1):
+            raise ValueError(f"max_windows must be a whole number from 1, not {self.max_windows!r}")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self.cascade.stumps)} stumps)"
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with another `min_height_px` or `max_windows`."""
+        return dataclasses.replace(self, **changes)
+
+    def detect(self, image: ImageLike | Picture) -> list[Window]:
+        """What AdaBoost alone finds, best first, on the grid of `prepare(image)`."""
+        photo = prepare(image).grey / 255
+        height = self.min_height_px or max(16, math.sqrt(photo.size) / 40)
+        return self.cascade.detect(
+            photo, min_height_px=height, min_log_odds=self.MIN_LOG_ODDS, limit=self.max_windows
+        )
+
+    @abc.abstractmethod
+    def explain(self, picture: Picture, found: Sequence[Window]) -> list[Candidate]:
+        """Fit the generative model in these windows."""
+
+    def __call__(self, image: ImageLike | Picture) -> list[Candidate]:
+        picture = prepare(image)
+        return self.explain(picture, self.detect(picture))
+
+
+def pixel_box(box: Any, shape: tuple[int, ...]) -> tuple[int, int, int, int]:
+    """The nearest whole box inside a picture."""
+    top, left, bottom, right = np.clip(np.round(box), 0, np.tile(shape, 2)).astype(int).tolist()
+    return top, left, bottom, right
+
+
+def onto_pixels(values: Grey, spanning: Any, box: tuple[int, int, int, int]) -> Grey:
+    """Resample values that span one box of the picture to the pixels of another."""
+    start, stop = np.split(np.asarray(spanning, float), 2)
+    own = (box - np.tile(start, 2)) * np.tile(values.shape / (stop - start), 2)
+    return windows.cut(values, own, (box[2] - box[0], box[3] - box[1]))
+
+
+def parameter_cost(count: float, n_pixels: int) -> float:
+    """The nats for so many numbers, each as precise as the pixels can tell."""
+    return count * math.log(n_pixels + 1) / 2
