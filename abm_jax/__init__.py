@@ -5,6 +5,7 @@ from typing import Any
 
 from abm_jax.core.config import Config
 from abm_jax.core.poses import Pose
+from abm_jax.detection.batch import detect_many
 from abm_jax.detection.calibration import calibrate
 from abm_jax.detection.detect import detect
 from abm_jax.detection.results import Detection, Detections
@@ -26,6 +27,7 @@ from abm_jax.learning.supervised import learn
 from abm_jax.learning.synthesis import synthesise
 from abm_jax.learning.tuning import tune
 from abm_jax.maps import max1, responses, score, sketch, sum1, sum2
+from abm_jax.matlab import load_matlab, save_matlab
 from abm_jax.multiscale import MultiScaleTemplate
 from abm_jax.saving import load
 from abm_jax.template import Template
@@ -51,6 +53,7 @@ __all__ = [
     "calibrate",
     "cluster",
     "detect",
+    "detect_many",
     "learn",
     "learn_close_ups",
     "learn_codebook",
@@ -61,9 +64,11 @@ __all__ = [
     "load",
     "load_image",
     "load_images",
+    "load_matlab",
     "max1",
     "pool_background",
     "responses",
+    "save_matlab",
     "score",
     "sketch",
     "sum1",

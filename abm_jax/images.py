@@ -1,6 +1,8 @@
 """The one way in for pictures: files, PIL images and arrays become upright, grey and float32."""
 
+import contextlib
 import glob
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -21,6 +23,7 @@ Colour: TypeAlias = Float32[np.ndarray, "rows cols 3"]
 Loaded = TypeVar("Loaded")
 
 MAX_MEGAPIXELS = 175  # just under the size at which Pillow itself refuses
+MAX_LOADED_MEGAPIXELS = 4_000  # 16 GB
 # Pillow needs a plug-in for HEIC. It is listed so that such photographs are reported, not passed over.
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
@@ -141,28 +144,64 @@ def image_list(images: ImagesLike) -> list[Grey]:
 
     An array of three dimensions is one colour image if its last has at most 4 entries, else a stack.
     """
-    return _map_images(load_image, images)
+    sources = list(single_images(images))
+    _check_total(len(sources), sum(map(math.prod, _stated_shapes(sources))))
+    return _map_images(load_image, sources)
 
 
 def load_images(
-    images: ImagesLike, *, size: tuple[int, int] | None = None, keep_aspect: bool = True
+    images: ImagesLike,
+    *,
+    size: tuple[int, int] | None = None,
+    keep_aspect: bool = True,
+    max_side_px: float = math.inf,
 ) -> Float32[np.ndarray, "n rows cols"]:
     """Load whatever `image_list` takes into one float32 array of shape (n, rows, cols).
 
     Pictures are brought to `size` = (rows, cols), by default their median size. They are fitted without
-    distortion (see `fit`), or stretched if `keep_aspect` is false.
+    distortion (see `fit`), or stretched if `keep_aspect` is false. A size past `max_side_px` is refused
+    before any file is decoded.
     """
     if hasattr(images, "ndim"):
         images = stack = np.asarray(images)
         ready = stack.ndim == 3 and _is_stack(stack) and stack.dtype == np.float32 and stack.size > 0
         if ready and (size is None or checked_size(size) == stack.shape[1:]) and np.isfinite(stack).all():
+            _check_side(max(stack.shape[1:]), max_side_px)
             return stack
+    images = list(single_images(images))
     if size is None:
+        _check_side(np.median([max(shape) for shape in _stated_shapes(images)] or 0), max_side_px)
         images = image_list(images)
         rows, cols = np.median([image.shape for image in images], axis=0)
         size = round(rows), round(cols)
     shape, bring_to = checked_size(size), fit if keep_aspect else resize
+    _check_side(max(shape), max_side_px)
+    _check_total(len(images), len(images) * math.prod(shape))
     return np.stack(_map_images(lambda image: bring_to(image, shape), images))
+
+
+def _stated_shapes(sources: list[ImageLike]) -> Iterator[tuple[int, int]]:
+    """The sizes in the headers of those that are files. Damaged ones are reported when they are read."""
+    for source in sources:
+        if isinstance(source, Path):
+            with contextlib.suppress(Exception), Image.open(source) as picture:
+                yield picture.height, picture.width
+
+
+def _check_side(side_px: float, max_side_px: float) -> None:
+    if side_px > max_side_px:
+        raise ValueError(
+            f"images of {side_px:.0f} pixels a side are past the limit of {max_side_px}; "
+            "give a size, as about 100 pixels a side works best"
+        )
+
+
+def _check_total(count: int, pixels: int) -> None:
+    if pixels > MAX_LOADED_MEGAPIXELS * 1_000_000:
+        raise ValueError(
+            f"these {count} images are past the limit of {MAX_LOADED_MEGAPIXELS} megapixels held at once; "
+            "use fewer or smaller ones"
+        )
 
 
 def resize(image: ImageLike, size: tuple[int, int]) -> Float32[np.ndarray, "new_rows new_cols"]:
@@ -240,8 +279,7 @@ def single_images(images: Any) -> Iterator[ImageLike]:
         yield images
 
 
-def _map_images(function: Callable[[ImageLike], np.ndarray], images: ImagesLike) -> list[np.ndarray]:
-    sources = list(single_images(images))
+def _map_images(function: Callable[[ImageLike], np.ndarray], sources: list[Any]) -> list[np.ndarray]:
     if not sources:
         raise ValueError("no images were given")
     if not all(isinstance(source, Path) for source in sources):

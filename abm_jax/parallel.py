@@ -97,6 +97,13 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray
     return _aligned_view(loan, shape, dtype)
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether NumPy or XLA failed for want of memory."""
+    return isinstance(error, MemoryError) or any(
+        words in str(error) for words in ("RESOURCE_EXHAUSTED", "Out of memory")
+    )
+
+
 def round_up(count: int, step: int) -> int:
     """The first multiple of `step` from `count` on. Sizes rounded so share their compiled programs."""
     return -(-count // step) * step

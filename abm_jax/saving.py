@@ -18,6 +18,11 @@ MAX_UNPACKED_BYTES = 2**30
 # All that a file may name. The modules are imported when a file needs them, which is the one place
 # where loading reaches down to the packages below it.
 _KINDS = {
+    "Appearance": "abm_jax.shape.appearance",
+    "FactoredModel": "abm_jax.shape.factored",
+    "MaskLayers": "abm_jax.shape.layers",
+    "PartsModel": "abm_jax.shape.parts",
+    "Segmentation": "abm_jax.shape.segmentation",
     "Alignment": "abm_jax.learning.alignment",
     "BagOfWords": "abm_jax.texture.words",
     "Alphabet": "abm_jax.parsing.objects.outlines",

@@ -1,6 +1,7 @@
 """The active basis template."""
 
 import dataclasses
+import math
 import os
 from typing import Any, NamedTuple
 
@@ -38,6 +39,13 @@ class Calibration(NamedTuple):
     placements: float
     tail_scale: float
 
+    @classmethod
+    def from_saved_fields(cls, threshold: float, placements: float, tail_scale: float) -> "Calibration":
+        """A calibration from a file, which may be damaged."""
+        if math.isnan(threshold) or not (0 < float(placements) < math.inf and 0 <= float(tail_scale) < 1e30):
+            raise ValueError("its calibration is damaged")
+        return cls(float(threshold), float(placements), float(tail_scale))
+
     def threshold_for(self, placements: float) -> float:
         """The score that gives the same rate of false alarms in a search of another size."""
         return float(self.threshold + self.tail_scale * np.log(placements / self.placements))
@@ -74,7 +82,11 @@ class Template(Drawable):
             raise ValueError(f"a template has 1 to {MAX_ELEMENTS} elements, not {count}")
         for name, dtype in ELEMENT_FIELDS.items():
             values = np.asarray(getattr(self, name))
-            if values.shape != (count,) or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+            if (
+                values.shape != (count,)
+                or values.dtype.kind not in "iuf"
+                or not (abs(values.astype(float)) < 2**31).all()
+            ):
                 raise ValueError(f"{name} must hold one finite number for each of the {count} elements")
             if dtype is np.int32 and (values != np.round(values)).any():
                 raise ValueError(f"{name} must be whole numbers")
@@ -84,6 +96,8 @@ class Template(Drawable):
         if len(self.size) != 2 or not all(1 <= side <= MAX_SIDE_PX for side in self.size):
             raise ValueError(f"size must be (rows, cols), each from 1 to {MAX_SIDE_PX}, not {self.size}")
         object.__setattr__(self, "size", (int(self.size[0]), int(self.size[1])))
+        if not isinstance(self.calibration, Calibration | None):
+            raise ValueError("calibration must be None, or come from `calibrate`")
         limits = (self.config.n_orientations, *self.size)
         for name, indices, limit in zip(Elements._fields, self.elements, limits, strict=True):
             if indices.min() < 0 or indices.max() >= limit:
@@ -106,7 +120,7 @@ class Template(Drawable):
         return self.replace(**{name: getattr(self, name)[which] for name in ELEMENT_FIELDS})
 
     def save(self, path: str | os.PathLike) -> None:
-        """Write the template to a file that `abm.load` opens."""
+        """Write the template to a file that `abm.load` opens; for MATLAB if its name ends in `.mat`."""
         from abm_jax.saving import save
 
         save(self, path)

@@ -11,15 +11,11 @@ from collections.abc import Sequence
 import jax
 
 import abm_jax
-from abm_jax.cache import compilation_cache_environment
-from abm_jax.cli.options import report
+from abm_jax.cache import use_compilation_cache
+from abm_jax.cli.options import dask_executor, report
+from abm_jax.parallel import is_out_of_memory
 
-_MODULES = ["demo", "learn", "train", "detect", "align", "cluster", "data", "reproduce"]
-
-
-def _use_compilation_cache() -> None:
-    for variable, value in compilation_cache_environment().items():
-        jax.config.update(variable.lower(), float(value) if variable.endswith("SECS") else value)
+_MODULES = ["demo", "learn", "train", "detect", "align", "cluster", "texture", "data", "reproduce"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,15 +27,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         importlib.import_module(f"{__name__}.{name}").register(commands)
     args = parser.parse_args(argv)
     if argv is None:  # global settings are ours to change only in our own process
-        _use_compilation_cache()
+        use_compilation_cache()
         atexit.register(gc.freeze)  # spares a last collection over all of JAX, which takes 0.2 s
     try:
-        return args.run(args)
+        if not getattr(args, "scheduler", None):
+            return args.run(args)
+        with dask_executor(args.scheduler) as args.executor:
+            return args.run(args)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError) as error:
         report(error)
+        return 2
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        report("there is not enough memory; use fewer or smaller images, or search fewer scales")
         return 2
     except KeyboardInterrupt:
         return 130

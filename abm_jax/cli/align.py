@@ -7,7 +7,6 @@ from pathlib import Path
 
 import abm_jax as abm
 from abm_jax.cli import options
-from abm_jax.images import Grey
 from abm_jax.learning.alignment import DEFAULT_STARTS
 
 
@@ -40,31 +39,16 @@ def register(commands: argparse._SubParsersAction) -> None:
         "--starts", type=int, default=DEFAULT_STARTS, metavar="N", help=f"random boxes ({DEFAULT_STARTS})"
     )
     search.add_argument("--seed", type=int, default=0, metavar="N", help="fixes the random boxes (0)")
+    options.add_scheduler(parser)
     options.add_config(parser)
     parser.set_defaults(run=run)
-
-
-def _photograph(path: Path) -> Grey:
-    photo = abm.load_image(path)
-    if photo.min() == photo.max():
-        raise ValueError("it is blank, and is left out")
-    return photo
-
-
-def read_photographs(batch: options.Batch) -> tuple[tuple[Path, ...], tuple[Grey, ...]]:
-    """The files that can be read and are not blank, and their pictures. The others are reported."""
-    loaded = list(batch.each(_photograph, "loading"))
-    if not loaded:
-        raise ValueError("none of the images could be read")
-    paths, photos = zip(*loaded, strict=True)
-    return paths, photos
 
 
 def run(args: argparse.Namespace) -> int:
     config, batch = options.config(args), options.Batch(args.images)
     batch.check_outputs(args.output, args.figure)
     all_found = batch.status == 0
-    paths, photos = read_photographs(batch)
+    paths, photos = batch.photographs()
     if args.first_box and not (all_found and paths[0] == batch.paths[0]):
         raise ValueError("with images missing, it is not clear which one --first-box belongs to")
     result = abm.align(
@@ -78,6 +62,7 @@ def run(args: argparse.Namespace) -> int:
         n_starts=args.starts,
         config=config,
         seed=args.seed,
+        executor=args.executor,
         progress=True,
     )
     result.template.save(args.output)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import abm_jax as abm
 from abm_jax.cli import options
-from abm_jax.cli.align import read_photographs
 from abm_jax.learning.clustering import METHODS, STARTS
 
 
@@ -40,6 +39,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     add("--json", action="store_true", help="print one line of JSON an image")
     search = options.add_poses(parser, "1")
     search.add_argument("--shift", type=int, default=0, metavar="PX", help="how far an object may move (0)")
+    options.add_scheduler(parser)
     options.add_config(parser)
     parser.set_defaults(run=run)
 
@@ -47,7 +47,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 def run(args: argparse.Namespace) -> int:
     config, batch = options.config(args), options.Batch(args.images)
     batch.check_outputs(args.output, args.figure)
-    paths, images = read_photographs(batch)
+    paths, images = batch.photographs()
     result = abm.cluster(
         images,
         n_clusters=args.clusters,
@@ -63,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
         config=config,
         size=args.size,
         seed=args.seed,
+        executor=args.executor,
         progress=True,
     )
     result.save(args.output)

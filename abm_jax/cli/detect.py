@@ -1,15 +1,20 @@
 """`abm detect`: find a template's object in photographs."""
 
 import argparse
-import itertools
+import contextlib
+import hashlib
 import json
+import math
 from pathlib import Path
+from typing import Any
 
 import abm_jax as abm
 from abm_jax.cli import options
+from abm_jax.cli.figures import save_figure_of
+from abm_jax.cli.journal import Journal, file_key, open_journal
 from abm_jax.cli.thresholds import with_calibration
 from abm_jax.detection.detect import check_options
-from abm_jax.detection.space import SearchSpace
+from abm_jax.progress import progress_bar
 from abm_jax.recognition.coco import CocoResults
 
 _HEADER = f"{'score':>7} {'row':>7} {'col':>7} {'scale':>6} {'angle':>7} {'flipped':>7} {'stretch':>7}  image"
@@ -26,6 +31,12 @@ def register(commands: argparse._SubParsersAction) -> None:
     )
     options.add_images(parser)
     parser.add_argument("--json", action="store_true", help="one line of JSON for each image, not a table")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE.jsonl",
+        help="keep the results here; a second run continues the first",
+    )
     parser.add_argument("--figures", type=Path, metavar="DIR", help="draw each photograph with its sketches")
     parser.add_argument("--coco", type=Path, metavar="FILE.json", help="also write COCO results")
     parser.add_argument(
@@ -35,6 +46,7 @@ def register(commands: argparse._SubParsersAction) -> None:
         help="the COCO file whose numbers --coco uses (images from 1 in order, category 1)",
     )
     parser.add_argument("--label", metavar="NAME", help="the object's category there, if there are several")
+    options.add_scheduler(parser)
     search = options.add_poses(parser, "from 0.63 to the largest that fits")
     search.add_argument(
         "--stretches", nargs="+", type=float, default=[1], metavar="K", help="widths to try (1)"
@@ -54,7 +66,7 @@ def _printable(name: str) -> str:
     return name if name.isprintable() else ascii(name)
 
 
-def _table_rows(path: Path, found: abm.Detections) -> str:
+def _table_rows(path: Path, found: tuple[abm.Detection, ...]) -> str:
     name = _printable(str(path))
     rows = [
         f"{one.score:7.1f} {one.center[0]:7.1f} {one.center[1]:7.1f} {one.scale:6.2f} {one.angle_deg:7.2f} "
@@ -68,26 +80,28 @@ def _table_rows(path: Path, found: abm.Detections) -> str:
     return "\n".join(rows) or f"{'nothing here':<{_HEADER.index('image')}}{name}"
 
 
-def _free_name(folder: Path, photo: Path, taken: set[str]) -> Path:
-    """A figure's name that is neither an input nor another photograph's figure, even if case is ignored."""
-    names = (f"{photo.stem}{f'-{number}' if number > 1 else ''}.sketch.png" for number in itertools.count(1))
-    path = next(path for name in names if _identity(path := folder / name) not in taken)
-    taken.add(_identity(path))
-    return path
+def _coco_results(args: argparse.Namespace, photos: list[Path]) -> CocoResults | None:
+    if args.coco:
+        return CocoResults(photos, args.annotations, args.label)
+    if args.annotations or args.label:
+        raise ValueError("--annotations and --label are for --coco, which is not given")
+    return None
 
 
-def _identity(path: Path) -> str:
-    return str(path.expanduser().resolve()).casefold()
+def _fingerprint(model: Path, search: dict[str, Any]) -> str:
+    settings = json.dumps(json.loads(json.dumps(search), parse_int=float))  # 1 and 1.0 are the same
+    return hashlib.sha256(model.expanduser().read_bytes() + settings.encode()).hexdigest()[:16]
 
 
-def _coco_results(args: argparse.Namespace, photos: list[Path], taken: set[str]) -> CocoResults | None:
-    if not args.coco:
-        if args.annotations or args.label:
-            raise ValueError("--annotations and --label are for --coco, which is not given")
-        return None
-    if _identity(args.coco) in taken | {_identity(args.annotations or args.model)}:
-        raise ValueError(f"{args.coco} is an input, and would be overwritten")
-    return CocoResults(photos, args.annotations, args.label)
+def _unfinished(journal: Journal, photos: list[Path], coco: CocoResults | None) -> list[Path]:
+    waiting = {file_key(path): path for path in photos}
+    count = len(waiting)
+    for record in journal.records():
+        if (path := waiting.pop(record["file"], None)) and coco:
+            coco.add(path, record["detections"])
+    if len(waiting) < count:
+        options.report(f"continuing: {count - len(waiting)} of {count} images are done")
+    return list(waiting.values())
 
 
 def run(args: argparse.Namespace) -> int:
@@ -95,26 +109,46 @@ def run(args: argparse.Namespace) -> int:
     model = getattr(model, "template", model)  # an alignment holds one
     poses = {"scales": args.scales, "angles_deg": args.angles, "flip": args.flip, "stretches": args.stretches}
     search = {**poses, "max_detections": args.max_detections, "threshold": args.threshold}
-    SearchSpace.of(**poses)  # a bad option is refused once, not for each image
     try:
-        check_options(model, args.max_detections, args.threshold)
+        check_options(model, **search)
     except TypeError:
         raise ValueError(f"{args.model} holds a {type(model).__name__}, not a single template") from None
     batch = options.Batch(args.images)
-    taken = {_identity(path) for path in [args.model, *batch.paths]}
-    coco = _coco_results(args, batch.paths, taken)
+    batch.check_outputs(None, args.coco, args.out, other_inputs=filter(None, [args.model, args.annotations]))
+    coco, photos = _coco_results(args, batch.paths), batch.paths
     if args.threshold is None:
         model = with_calibration(model, args.model)
-    if not args.json:
-        print(_HEADER)
-    for path, found in batch.each(lambda path: abm.detect(path, model, **search, progress=True), "detecting"):
-        record = {"path": str(path), "detections": [one.to_dict() for one in found]}
-        print(json.dumps(record) if args.json else _table_rows(path, found), flush=True)
-        if coco:
-            coco.add(path, found)
-        if args.figures:
-            figure = abm.plot.detections(found, title=path.name if path.name.isascii() else None)
-            abm.plot.save(figure, _free_name(args.figures, path, taken))
+
+    with contextlib.ExitStack() as stack:
+        if journal := args.out and stack.enter_context(
+            open_journal(args.out, _fingerprint(args.model, search))
+        ):
+            photos = _unfinished(journal, photos, coco)
+        bar = stack.enter_context(progress_bar(len(photos), "detecting", "image"))
+        results = abm.detect_many(photos, model, **search, executor=args.executor, progress=not args.executor)
+        if not args.json:
+            print(_HEADER)
+        for path, (_, found, error) in zip(photos, results, strict=True):
+            bar.clear()
+            if error:
+                batch.fail(error, path)
+            else:
+                plain = [one.to_dict() for one in found]
+                if args.figures:  # before the journal has the photograph as done
+                    _draw(path, found, args.figures, batch)
+                if journal:
+                    journal.add(path, plain)
+                if coco:
+                    coco.add(path, plain)
+                line = json.dumps({"path": str(path), "detections": plain})
+                print(line if args.json else _table_rows(path, found), flush=True)
+            bar.update()
     if coco:
         coco.save(args.coco)
     return batch.status
+
+
+def _draw(path: Path, found: tuple[abm.Detection, ...], folder: Path, batch: options.Batch) -> None:
+    with_photo = abm.Detections(found, abm.load_image(path), threshold=-math.inf)
+    figure = abm.plot.detections(with_photo, title=path.name if path.name.isascii() else None)
+    save_figure_of(path, figure, folder, ".sketch.png", batch.identities)

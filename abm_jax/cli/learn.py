@@ -9,6 +9,7 @@ import numpy as np
 import abm_jax as abm
 from abm_jax.cli import options
 from abm_jax.images import checked_size, fit
+from abm_jax.learning.training_maps import check_room
 
 _GOOD_SIDES_PX = (60, 160)
 _BEST_SIDE_PX = 120
@@ -53,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
     config, batch = options.config(args), options.Batch(args.images)
     batch.check_outputs(args.output, args.figure)
     size = checked_size(args.size or usual_size(batch.paths))
+    check_room(len(batch.paths), size, config)
     crops = [crop for _, crop in batch.each(lambda path: fit(path, size), "loading")]
     if not crops:
         raise ValueError("none of the images could be read")

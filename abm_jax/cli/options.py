@@ -1,14 +1,18 @@
 """Options and file handling that several commands share."""
 
 import argparse
+import contextlib
+import functools
+import importlib.util
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import TypeVar
 
 from abm_jax.core.config import Config
-from abm_jax.images import IMAGE_SUFFIXES, image_paths
+from abm_jax.images import IMAGE_SUFFIXES, Grey, image_paths, load_image
 from abm_jax.progress import progress_bar
 
 Result = TypeVar("Result")
@@ -67,6 +71,30 @@ def add_poses(parser: argparse.ArgumentParser, usual_scales: str) -> argparse._A
     return group
 
 
+def add_scheduler(parser: argparse.ArgumentParser) -> None:
+    """Add --scheduler, from which `main` sets `args.executor`."""
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="do the work on this Dask cluster")
+    parser.set_defaults(executor=None)
+
+
+@contextlib.contextmanager
+def dask_executor(address: str) -> Iterator[Executor]:
+    """The executor of the cluster whose scheduler is at `address`."""
+    if importlib.util.find_spec("distributed") is None:
+        raise ValueError("--scheduler needs Dask: pip install 'abm-jax[dask]'")
+    from distributed import Client
+
+    with Client(address, set_as_default=False) as client:
+        yield client.get_executor(pure=False)
+
+
+def _photograph(path: Path) -> Grey:
+    photo = load_image(path)
+    if photo.min() == photo.max():
+        raise ValueError("it is blank, and is left out")
+    return photo
+
+
 class Batch:
     """The image files of a command. One that fails is reported and sets `status`; the rest go on."""
 
@@ -77,12 +105,13 @@ class Batch:
             try:
                 self.paths += image_paths(source)
             except (ValueError, OSError) as error:
-                self._fail(error)
+                self.fail(error)
         if not self.paths:
             raise ValueError("there are no images to work on")
 
-    def _fail(self, problem: object) -> None:
-        report(problem)
+    def fail(self, problem: object, path: Path | None = None) -> None:
+        """Report a problem, with the file's name if it lacks that."""
+        report(problem if path is None or str(path) in str(problem) else f"{path}: {problem}")
         self.status = 1
 
     def each(self, work: Callable[[Path], Result], description: str) -> Iterator[tuple[Path, Result]]:
@@ -93,20 +122,40 @@ class Batch:
                     result = work(path)
                 except (ValueError, OSError) as error:
                     bar.clear()
-                    self._fail(error if str(path) in str(error) else f"{path}: {error}")
+                    self.fail(error, path)
                 else:
                     bar.clear()
                     yield path, result
                 bar.update()
 
-    def check_outputs(self, model: Path, *figures: Path | None, other_inputs: Iterable[Path] = ()) -> None:
+    def photographs(self) -> tuple[tuple[Path, ...], tuple[Grey, ...]]:
+        """The files that can be read and are not blank, and their pictures. The others are reported."""
+        loaded = list(self.each(_photograph, "loading"))
+        if not loaded:
+            raise ValueError("none of the images could be read")
+        paths, photos = zip(*loaded, strict=True)
+        return paths, photos
+
+    @functools.cached_property
+    def identities(self) -> set[str]:
+        """The `identity` of each image."""
+        return set(map(identity, self.paths))
+
+    def check_outputs(
+        self, model: Path | None, *figures: Path | None, other_inputs: Iterable[Path] = ()
+    ) -> None:
         """Refuse, before any work, outputs that would overwrite an input or each other."""
-        if model.suffix.lower() in IMAGE_SUFFIXES:
+        if model and model.suffix.lower() in IMAGE_SUFFIXES:
             raise ValueError(
                 f"the model would be written to the image name {model}; give a name ending in .npz"
             )
-        taken = {path.expanduser().resolve() for path in [*self.paths, *other_inputs]}
+        taken = self.identities | set(map(identity, other_inputs))
         for path in filter(None, [model, *figures]):
-            if path.expanduser().resolve() in taken:
+            if identity(path) in taken:
                 raise ValueError(f"{path} is an input or another output, and would be overwritten")
-            taken.add(path.expanduser().resolve())
+            taken.add(identity(path))
+
+
+def identity(path: Path) -> str:
+    """What two names of one file have in common, also on a disk that ignores case."""
+    return str(path.expanduser().resolve()).casefold()

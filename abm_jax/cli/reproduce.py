@@ -7,6 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from abm_jax.cli import options
+
 if TYPE_CHECKING:
     from abm_jax.reproduce.project import Project
     from abm_jax.reproduce.report import Report
@@ -45,6 +47,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     add("--hide-photos", action="store_true", help="leave third-party photographs out of the figures")
     add("--update", action="store_true", help="write the outputs, photographs hidden, into the notebooks")
     add("--project", type=Path, metavar="DIR", help="use DIR/notebooks and DIR/papers/claims.toml")
+    options.add_scheduler(parser)
     parser.set_defaults(run=reproduce)
 
     parser = commands.add_parser("notebooks", help="copy the notebooks into a folder")
@@ -80,7 +83,13 @@ def reproduce(args: argparse.Namespace) -> int:
     runs, total = [], len(notebooks) * len(seeds)
     print(f"Running {len(notebooks)} notebook(s) in the {args.profile} profile", file=sys.stderr)
     for run in run_notebooks(
-        notebooks, out, parameters=parameters, seeds=seeds, timeout_s=args.timeout, jobs=args.jobs
+        notebooks,
+        out,
+        parameters=parameters,
+        seeds=seeds,
+        timeout_s=args.timeout,
+        jobs=args.jobs,
+        executor=args.executor,
     ):
         runs.append(run)
         outcome = f"FAILED: {run.error}" if run.error else "finished"

@@ -12,7 +12,8 @@ from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.core.filters import valid_energy
 from abm_jax.images import Grey, ImageLike, load_image, resize
 from abm_jax.learning.background import pool_background
-from abm_jax.learning.supervised import TrainingMaps, checked_n_elements, pursue_maps
+from abm_jax.learning.supervised import checked_n_elements, pursue_maps
+from abm_jax.learning.training_maps import TrainingMaps
 from abm_jax.parallel import one_core_jit, round_up
 from abm_jax.template import MAX_ELEMENTS, Template
 

@@ -18,7 +18,8 @@ from abm_jax.detection.tiles import Region
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImagesLike, image_list
 from abm_jax.learning.engine import checked_count
-from abm_jax.learning.supervised import TrainingMaps, sketch_maps
+from abm_jax.learning.supervised import sketch_maps
+from abm_jax.learning.training_maps import TrainingMaps
 from abm_jax.parallel import thread_map
 from abm_jax.progress import progress_bar
 from abm_jax.saving import Savable

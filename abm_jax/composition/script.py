@@ -300,7 +300,7 @@ class Script(Drawable):
             text = file.read(MAX_SCRIPT_BYTES + 1)
         try:
             return cls.from_json(text)
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise ValueError(f"{path}: {error}") from None
 
     def __repr__(self) -> str:

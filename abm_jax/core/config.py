@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+from typing import cast
 
 import jax
 
@@ -53,7 +54,9 @@ class Config:
             if name in at_default_scale and value == _FOLLOW_SCALE:
                 value = round(at_default_scale[name] * self.scale / _DEFAULT_SCALE)
             if not (
-                isinstance(value, numbers.Real) and least <= float(value) <= most and kind(value) == value
+                isinstance(value, numbers.Real)
+                and least <= cast(float, value) <= most
+                and kind(value) == value
             ):
                 number = "a whole number" if kind is int else "a number"
                 raise ValueError(f"{name} must be {number} from {least} to {most}, not {value!r}")

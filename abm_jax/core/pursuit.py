@@ -54,6 +54,10 @@ def _weighted_sum(weights: ImageWeights, values: Array) -> Array:
     return jnp.tensordot(weights, values, axes=1, precision=lax.Precision.HIGHEST)
 
 
+def _all_reduce(values: Array, axis_name: str | None) -> Array:
+    return values if axis_name is None else lax.psum(values, axis_name)
+
+
 def _word_and_bit(orientations: AnyArray) -> tuple[AnyArray, Array]:
     return orientations // WORD_BITS, jnp.uint32(1) << (orientations % WORD_BITS).astype(jnp.uint32)
 
@@ -101,19 +105,30 @@ def _responses(padded: PaddedMaps, state: PursuitState, versions: Elements, conf
     return jnp.where(is_standing, jnp.asarray(padded)[:, orientations, rows + shift, cols + shift], 0)
 
 
-def _select(padded: PaddedMaps, weights: ImageWeights, state: PursuitState, config: Config) -> Elements:
+def _select(
+    padded: PaddedMaps, weights: ImageWeights, state: PursuitState, config: Config, axis_name: str | None
+) -> Elements:
     """The element with the greatest pooled response; among equals, the one that needs to move least."""
     orientation, row = jnp.divmod(state.row_best.argmax(), state.row_best.shape[1])
     line = state.pooled[orientation, row]
     nearby = perturbations(Elements(orientation, row, line.argmax()), config)
     tied = read(state.pooled, nearby) >= _TIE * line.max()
-    unmoved = _weighted_sum(weights, _responses(padded, state, nearby, config))
-    best = jnp.where(tied, unmoved, -1).argmax()
+
+    def least_moving() -> Array:
+        unmoved = _all_reduce(_weighted_sum(weights, _responses(padded, state, nearby, config)), axis_name)
+        return jnp.where(tied, unmoved, -1).argmax()
+
+    best = lax.cond(tied.sum() > 1, least_moving, tied.argmax)
     return Elements(*(values[best].astype(jnp.int32) for values in nearby))
 
 
 def _pool_again(
-    padded: PaddedMaps, weights: ImageWeights, state: PursuitState, element: Elements, config: Config
+    padded: PaddedMaps,
+    weights: ImageWeights,
+    state: PursuitState,
+    element: Elements,
+    config: Config,
+    axis_name: str | None,
 ) -> PursuitState:
     """Bring the pooled map up to date around an element that has just inhibited its neighbours."""
     _, radius, turn_reach = inhibition(config)
@@ -135,26 +150,31 @@ def _pool_again(
         is_standing = window(standing, (word, 0, 0), shape) & bit != 0
         return jnp.where(is_standing, window(jnp.asarray(padded), (orientation, top, left), shape), 0)[:, 0]
 
-    first = element.orientations - n_planes // 2
+    changed = (element.orientations - n_planes // 2 + jnp.arange(n_planes)) % n_orientations
+    sums = lax.map(
+        lambda orientation: _weighted_sum(weights, pool_plane(plane, orientation, config)), changed
+    )
+    patches = unflatten(_all_reduce(sums, axis_name), shape[2], config)
+    patches = jnp.where(window(state.allowed, (top, left), (height, width)), patches, 0)
 
     def update(index: Array, pooled: Array) -> Array:
-        orientation = (first + index) % n_orientations
-        patch = unflatten(_weighted_sum(weights, pool_plane(plane, orientation, config)), shape[2], config)
-        patch = jnp.where(window(state.allowed, (top, left), patch.shape), patch, 0)
-        return paste(pooled, patch[None], (orientation, top, left))
+        return paste(pooled, patches[index][None], (changed[index], top, left))
 
     pooled = lax.fori_loop(0, n_planes, update, state.pooled)
-    changed = (first + jnp.arange(n_planes)) % n_orientations
     lines = jax.vmap(lambda orientation: window(pooled, (orientation, top, 0), (1, height, cols))[0])(changed)
     row_best = window(state.row_best, (top,), (height,)).at[changed].set(lines.max(axis=2))
     return state._replace(pooled=pooled, row_best=paste(state.row_best, row_best, (top,)))
 
 
 def step(
-    padded: PaddedMaps, weights: ImageWeights, state: PursuitState, config: Config
+    padded: PaddedMaps,
+    weights: ImageWeights,
+    state: PursuitState,
+    config: Config,
+    axis_name: str | None = None,
 ) -> tuple[PursuitState, Pick]:
     """Select one element, trace it back in every image, and explain away what it overlaps there."""
-    element = _select(padded, weights, state, config)
+    element = _select(padded, weights, state, config, axis_name)
     versions = perturbations(element, config)
     candidates = _responses(padded, state, versions, config)
     move, responses = candidates.argmax(axis=1), candidates.max(axis=1)
@@ -166,11 +186,11 @@ def step(
     state = state._replace(standing=paste(state.standing, patch, corner))
 
     deformed = Elements(*(values[move] for values in versions))
-    pick = Pick(element, _weighted_sum(weights, responses), deformed, responses)
-    return _pool_again(padded, weights, state, element, config), pick
+    pick = Pick(element, state.pooled[element], deformed, responses)
+    return _pool_again(padded, weights, state, element, config, axis_name), pick
 
 
-@functools.partial(jax.jit, static_argnames="capacity")
+@functools.partial(jax.jit, static_argnames=("capacity", "axis_name"))
 def pursue(
     padded: PaddedMaps,
     weights: ImageWeights,
@@ -181,10 +201,12 @@ def pursue(
     config: Config,
     *,
     capacity: int,
+    axis_name: str | None = None,
 ) -> tuple[Pick, Int[Array, ""]]:
     """Take steps until there are `n_elements`, or no mean response is above `least_response`.
 
-    Returns `capacity` picks and how many of them are real, so that no other count recompiles.
+    Returns `capacity` picks and how many of them are real, so that no other count recompiles. Under
+    `shard_map`, `axis_name` is the axis over which the images are shared out, and `pooled` their whole sum.
     """
     state = start(pooled, allowed, len(padded), config)
 
@@ -204,7 +226,7 @@ def pursue(
 
     def advance(carry: tuple[PursuitState, Pick, Array]) -> tuple[PursuitState, Pick, Array]:
         state, picks, count = carry
-        state, pick = step(padded, weights, state, config)
+        state, pick = step(padded, weights, state, config, axis_name)
         return state, jax.tree.map(lambda every, one: every.at[count].set(one), picks, pick), count + 1
 
     _, picks, count = lax.while_loop(unfinished, advance, (state, picks, jnp.int32(0)))

@@ -18,11 +18,15 @@ from abm_jax.parallel import thread_map
 
 def check_options(
     template: AnyTemplate | Model,
-    max_detections: int | None,
-    threshold: float | None,
+    *,
+    max_detections: int | None = None,
+    threshold: float | None = None,
     max_overlap: float = MAX_OVERLAP,
-) -> None:
+    progress: bool = False,
+    **poses: Any,
+) -> SearchSpace:
     """Refuse what `detect` would refuse for every photograph."""
+    space = SearchSpace.of(**poses)
     searchable(template)
     if max_detections is not None and not (
         isinstance(max_detections, numbers.Integral) and max_detections >= 1
@@ -32,6 +36,7 @@ def check_options(
         raise ValueError("threshold is NaN; give a score, or None for the template's own")
     if not 0 <= max_overlap <= 1:
         raise ValueError(f"max_overlap must lie from 0 to 1, not {max_overlap}")
+    return space
 
 
 def detect(
@@ -63,8 +68,10 @@ def detect(
         max_overlap: The share of the smaller box that two detections may have in common.
         progress: Whether a long search shows a bar on the terminal.
     """
-    space = SearchSpace.of(scales, angles_deg, flip, stretches)
-    check_options(template, max_detections, threshold, max_overlap)
+    poses = {"scales": scales, "angles_deg": angles_deg, "flip": flip, "stretches": stretches}
+    space = check_options(
+        template, max_detections=max_detections, threshold=threshold, max_overlap=max_overlap, **poses
+    )
     photo = load_image(photo)
     placements = space.placements(photo.shape, template.size)
     if threshold is None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -153,6 +154,7 @@ def align(
     n_iterations: int = 3,
     config: Config = DEFAULT_CONFIG,
     seed: int = 0,
+    executor: Executor | None = None,
     progress: bool = False,
 ) -> Alignment:
     """Learn the template of the object that photographs have in common, and find it in each.
@@ -172,6 +174,7 @@ def align(
         n_iterations: The most times that the template is learned again from all photographs.
         config: The filters and the elements' freedom.
         seed: Fixes the random boxes.
+        executor: Takes the starts, with the same result; by default they are tried here.
         progress: Whether long work shows a bar on the terminal.
     """
     n_elements = checked_count(n_elements, "n_elements", most=MAX_ELEMENTS)
@@ -203,7 +206,7 @@ def align(
     rough = RoughStore(fine)
 
     if box is None:
-        start = discover(rough, n_elements, n_starts, generator, progress=progress)
+        start = discover(rough, n_elements, n_starts, generator, executor=executor, progress=progress)
         matches = reframed(rough, spread(rough, start, n_elements), n_elements)
     else:
         matches = _from_box(rough, rough.at(0, box.mean(axis=0) - 0.5, 2 * unit), n_elements)

@@ -1,8 +1,11 @@
 """Clustering by a mixture of templates: EM, or k-means with active correlation."""
 
 import dataclasses
+import functools
 import math
-from typing import Any, Literal
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -18,9 +21,10 @@ from abm_jax.learning.engine import (
     Sketch,
     Step,
     alternate,
+    best_first,
     checked_count,
     mixture,
-    several_starts,
+    run_all,
     sketch_matches,
     sketcher,
 )
@@ -28,8 +32,7 @@ from abm_jax.learning.local import local_start
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.partition import partition
 from abm_jax.learning.similarity import Similarity, compare
-from abm_jax.learning.store import CropStore, MapStore
-from abm_jax.progress import progress_bar
+from abm_jax.learning.store import MAX_CROP_SIDE_PX, CropStore, MapStore
 from abm_jax.saving import Savable
 from abm_jax.template import MAX_ELEMENTS, Template
 
@@ -117,32 +120,60 @@ def _correlating(store: CropStore, n_elements: int) -> tuple[CropStore, Sketch]:
 
 @dataclasses.dataclass(frozen=True)
 class _Learner:
-    """Everything that the runs of one call of `cluster` share. Starts compare the images of the `sample`."""
+    """What the runs of one call of `cluster` share. It travels as crops, which are far smaller than maps."""
+
+    filtering: Callable[[], CropStore]
+    n_elements: int
+    method: str
+    n_iterations: int
+
+    def __reduce__(self) -> tuple:
+        return _Learner, (self.filtering, self.n_elements, self.method, self.n_iterations)
+
+    @functools.cached_property
+    def plain(self) -> CropStore:
+        return self.filtering()
+
+    @functools.cached_property
+    def store_and_sketch(self) -> tuple[CropStore, Sketch]:
+        if self.method == "kmeans":
+            return _correlating(self.plain, self.n_elements)
+        return self.plain, sketcher(self.n_elements)
+
+    def run(self, start: "_Start") -> Run:
+        """EM or k-means on the start's members alone."""
+        (members, first), (store, sketch) = start, self.store_and_sketch
+        assign = mixture(hard=self.method != "em", equal_shares=self.method == "kmeans", members=members)
+        templates = sketch_matches(store, first, sketch)
+        return alternate(store, templates, assign, sketch, n_iterations=self.n_iterations)
+
+
+class _Start(NamedTuple):
+    """Some of the images, and their first partition."""
+
+    members: Int[np.ndarray, " members"]
+    first: Matches
+
+
+class _Starter(NamedTuple):
+    """Makes starts of the `kind`, comparing only the images of the `sample`."""
 
     store: CropStore
     sample: Int[np.ndarray, " sample"]
     similarity: Similarity | None
-    sketch: Sketch
-    method: str
-    start: str
-    n_iterations: int
+    kind: str
 
-    def first_matches(self, members: np.ndarray, count: int, generator: np.random.Generator) -> Matches:
-        """The first partition of the `members` into `count` clusters."""
+    def start(self, members: np.ndarray, count: int, generator: np.random.Generator) -> _Start:
+        """A partition of the `members` into `count` clusters."""
         if self.similarity is not None:
             similarity = self.similarity.among(members)
             labels = partition(similarity.values, count, generator)
             upright = self.store.centred(similarity.images, templates=labels)
-            return upright._replace(flipped=similarity.to_mirror(labels))
-        if self.start == "local":
-            return local_start(self.store, np.intersect1d(members, self.sample), count)
-        return self.store.centred(members, templates=generator.permutation(len(members)) % count)
-
-    def run(self, members: Int[np.ndarray, " members"], first: Matches) -> Run:
-        """EM or k-means on the `members` alone."""
-        templates = sketch_matches(self.store, first, self.sketch)
-        assign = mixture(hard=self.method != "em", equal_shares=self.method == "kmeans", members=members)
-        return alternate(self.store, templates, assign, self.sketch, n_iterations=self.n_iterations)
+            return _Start(members, upright._replace(flipped=similarity.to_mirror(labels)))
+        if self.kind == "local":
+            return _Start(members, local_start(self.store, np.intersect1d(members, self.sample), count))
+        labels = generator.permutation(len(members)) % count
+        return _Start(members, self.store.centred(members, templates=labels))
 
 
 def _evidence(step: Step) -> Float[np.ndarray, " images"]:
@@ -152,19 +183,21 @@ def _evidence(step: Step) -> Float[np.ndarray, " images"]:
 
 
 def _held_out(
-    learner: _Learner, members: np.ndarray, max_clusters: int, generator: np.random.Generator, progress: bool
+    starter: _Starter,
+    run_starts: Callable[..., list[Run]],
+    members: np.ndarray,
+    max_clusters: int,
+    generator: np.random.Generator,
 ) -> Float[np.ndarray, "counts members"]:
     """Cross-validated log-likelihood ratios for 1 to `max_clusters` clusters."""
     if len(members) < 2 * _FOLDS:
         raise ValueError(f'n_clusters="auto" needs at least {2 * _FOLDS} different images; give a number')
     folds = generator.permutation(len(members)) % _FOLDS
-    table = np.empty((min(max_clusters, len(learner.sample) // _FOLDS), len(members)))
-    with progress_bar(len(table) * _FOLDS, "choosing the number", "run", shown=progress) as bar:
-        for row, fold in np.ndindex(len(table), _FOLDS):
-            training = members[folds != fold]
-            last = learner.run(training, learner.first_matches(training, row + 1, generator))[-1]
-            table[row, folds == fold] = _evidence(last)[members[folds == fold]]
-            bar.update()
+    table = np.empty((min(max_clusters, len(starter.sample) // _FOLDS), len(members)))
+    cases = list(np.ndindex(len(table), _FOLDS))
+    starts = [starter.start(members[folds != fold], row + 1, generator) for row, fold in cases]
+    for (row, fold), steps in zip(cases, run_starts(starts, description="choosing the number"), strict=True):
+        table[row, folds == fold] = _evidence(steps[-1])[members[folds == fold]]
     return table
 
 
@@ -192,6 +225,7 @@ def cluster(
     config: Config = DEFAULT_CONFIG,
     size: tuple[int, int] | None = None,
     seed: int = 0,
+    executor: Executor | None = None,
     progress: bool = False,
 ) -> Clustering:
     """Sort roughly aligned images by shape, and learn a template for each cluster.
@@ -210,6 +244,7 @@ def cluster(
         n_iterations: The most times that a run learns its templates again.
         config, size, progress: As for `learn`.
         seed: Fixes the starts.
+        executor: Takes the runs, with the same result; by default they are made here, in turn.
     """
     for name, value, choices in [("method", method, METHODS), ("start", start, STARTS)]:
         if value not in choices:
@@ -223,7 +258,7 @@ def cluster(
     n_iterations = checked_count(n_iterations, "n_iterations", least=0)
     generator = np.random.default_rng(checked_count(seed, "seed", least=0, most=2**64))
 
-    crops = load_images(images, size=size)
+    crops = load_images(images, size=size, max_side_px=MAX_CROP_SIDE_PX)
     if n_elements is None:
         n_elements = min(
             math.ceil(_USUAL_DENSITY * crops[0].size / config.filter_radius**2), _MOST_USUAL_ELEMENTS
@@ -232,28 +267,24 @@ def cluster(
     members, owners = map(np.array, distinct(list(crops)))
     if count is not None and count > len(members):
         raise ValueError(f"{len(members)} different image(s) cannot fill {count} clusters; ask for fewer")
-    plain = CropStore.from_images(
-        crops, None, config, max_shift_px, scales, angles_deg, flip, progress=progress
-    )
-    store, sketch = _correlating(plain, n_elements) if method == "kmeans" else (plain, sketcher(n_elements))
+    search = config, max_shift_px, scales, angles_deg, flip
+    filtering = functools.partial(CropStore.from_images, crops, None, *search, progress=progress)
+    learner = _Learner(filtering, n_elements, method, n_iterations)
+    plain, store = learner.plain, learner.store_and_sketch[0]
     sample = np.sort(generator.permutation(members)[: max(_MAX_COMPARED, count or 0)])
     similarity = compare(plain, sample) if start == "similarity" and len(sample) > 1 else None
-    learner = _Learner(store, sample, similarity, sketch, method, start, n_iterations)
+    starter = _Starter(store, sample, similarity, start)
+    run_starts = functools.partial(run_all, learner.run, executor=executor, progress=progress)
 
     held_out = None
     if count is None:
-        held_out = _held_out(learner, members, max_clusters, generator, progress)
+        held_out = _held_out(starter, run_starts, members, max_clusters, generator)
         count = _fewest_adequate(held_out)
-    n_starts = 1 if start == "local" or count == 1 else n_starts
-    finished: dict[bytes, Run] = {}
-
-    def run(generator: np.random.Generator) -> Run:
-        first = learner.first_matches(members, count, generator)
-        if (key := first.templates.tobytes()) not in finished:  # equal starts end alike
-            finished[key] = learner.run(members, first)
-        return finished[key]
-
-    runs = several_starts(run, n_starts, seed, progress=progress)
+    generators = np.random.default_rng(seed).spawn(1 if start == "local" or count == 1 else n_starts)
+    starts = [starter.start(members, count, own) for own in generators]
+    firsts, equals = distinct([own.first.templates for own in starts])  # equal starts end alike
+    finished = run_starts([starts[index] for index in firsts])
+    runs = best_first(finished[index] for index in equals)
     last = runs[0][-1]
     return Clustering(
         templates=last.templates

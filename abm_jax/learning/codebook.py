@@ -1,7 +1,9 @@
 """Codebooks: several small templates, learned together, that between them sketch whole photographs."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -111,6 +113,27 @@ class Codebook(Drawable, Savable):
         return f"Codebook({len(self.templates)} of {self.templates[0]}, {self.counts.sum()} matches)"
 
 
+def _run(
+    store: MapStore,
+    n_templates: int,
+    n_elements: int,
+    spacing: float,
+    n_iterations: int,
+    generator: np.random.Generator,
+) -> Run:
+    sketch = _centring_sketcher(n_elements)
+
+    def assign(store: MapStore, templates: Sequence[Template], steps: Run) -> tuple[Matches, float]:
+        code = _encode(store, templates, spacing)
+        return code, float(code.scores.sum())
+
+    images = generator.integers(len(store), size=n_templates)
+    patches = Matches.joined([strong_box(store, image, generator) for image in images])
+    first = sketch_matches(store, patches._replace(templates=np.arange(n_templates)), sketch)
+    first = alternate(store, first, _best_few, sketch, n_iterations=min(n_iterations, _WARM_UP))[-1].templates
+    return alternate(store, first, assign, sketch, n_iterations=n_iterations)
+
+
 def learn_codebook(
     photos: ImagesLike,
     *,
@@ -125,6 +148,7 @@ def learn_codebook(
     n_starts: int = 3,
     config: Config = DEFAULT_CONFIG,
     seed: int = 0,
+    executor: Executor | None = None,
     progress: bool = False,
 ) -> Codebook:
     """Learn the small shapes that recur in whole photographs. Templates that end unused are dropped.
@@ -136,7 +160,7 @@ def learn_codebook(
         spacing: The least distance between two matches, as a share of the box's side.
         n_iterations: The most times that the photographs are encoded and the templates learned again.
         n_starts: Runs from different random patches; the one with the greatest total score is kept.
-        config, seed, progress: As for `align`.
+        config, seed, executor, progress: As for `align`.
     """
     n_templates, n_starts = (
         checked_count(n_templates, "n_templates", most=1000),
@@ -151,22 +175,8 @@ def learn_codebook(
     if not photos:
         raise ValueError("the photographs are blank: they have no edges to sketch")
     store = MapStore(photos, checked_size(size), space, config, progress=progress)
-    sketch = _centring_sketcher(n_elements)
-
-    def assign(store: MapStore, templates: Sequence[Template], steps: Run) -> tuple[Matches, float]:
-        code = _encode(store, templates, spacing)
-        return code, float(code.scores.sum())
-
-    def run(generator: np.random.Generator) -> Run:
-        images = generator.integers(len(store), size=n_templates)
-        patches = Matches.joined([strong_box(store, image, generator) for image in images])
-        first = sketch_matches(store, patches._replace(templates=np.arange(n_templates)), sketch)
-        first = alternate(store, first, _best_few, sketch, n_iterations=min(n_iterations, _WARM_UP))[
-            -1
-        ].templates
-        return alternate(store, first, assign, sketch, n_iterations=n_iterations)
-
-    steps = several_starts(run, n_starts, seed, progress=progress)[0]
+    run = functools.partial(_run, store, n_templates, n_elements, spacing, n_iterations)
+    steps = several_starts(run, n_starts, seed, executor=executor, progress=progress)[0]
     templates, code, _ = steps[-1]
     counts = np.bincount(code.templates, minlength=n_templates)
     order = np.argsort(-np.bincount(code.templates, code.scores, n_templates), kind="stable")

@@ -9,7 +9,8 @@ from jaxtyping import Float
 
 from abm_jax.core.background import log_likelihood_ratio
 from abm_jax.core.pooling import trace_back
-from abm_jax.learning.supervised import TrainingMaps, pursue_maps
+from abm_jax.learning.supervised import pursue_maps
+from abm_jax.learning.training_maps import TrainingMaps
 from abm_jax.template import Template
 
 

@@ -7,11 +7,13 @@ the matches that taught it, right or wrong, so two halves of the photographs tak
 
 import functools
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from abm_jax.core.poses import Pose
+from abm_jax.executors import executor_map
 from abm_jax.learning.engine import Run, alternate
 from abm_jax.learning.framing import moved, stroke_offset
 from abm_jax.learning.matches import Matches
@@ -22,6 +24,7 @@ from abm_jax.progress import progress_bar
 from abm_jax.template import Template
 
 _PANEL = 24  # the photographs on which the starts race
+_HEAT = 16  # the starts in one task, which carries the maps with it
 _LEAST_TEACHERS = 3
 _CANDIDATES = 6  # random boxes for each start, of which the one with the strongest edges is taken
 _ELSEWHERE = 0.25  # a match this share of the box away is another one
@@ -84,6 +87,18 @@ def _improve(
     )
 
 
+def _race(
+    panel: RoughStore, where: RoughStore, n_elements: int, n_iterations: int, starts: Sequence[Matches]
+) -> list[_Runner]:
+    def run(start: Matches) -> _Runner:
+        template = panel.sketch(start, n_elements)
+        steps = _improve(where, template, n_elements, n_iterations, share=0.5, in_turns=True)[-2:]
+        matches = Matches.joined([step.matches for step in steps])
+        return _Runner(matches, sum(step.log_likelihood for step in steps))
+
+    return thread_map(run, starts)
+
+
 def _strain(values: np.ndarray, least: Any, most: Any, step: float) -> np.ndarray:
     """How badly each row of values fits a searched range. One at its end may belong beyond it."""
     room = np.minimum(values - least, most - values) / step
@@ -135,6 +150,7 @@ def discover(
     n_starts: int,
     generator: np.random.Generator,
     *,
+    executor: Executor | None = None,
     progress: bool = False,
 ) -> Template:
     """The first template for an alignment: the winner among `n_starts` single boxes."""
@@ -143,16 +159,14 @@ def discover(
     boxes = [strong_box(panel, image, generator) for image in np.resize(range(0, len(panel), 2), n_starts)]
 
     def race(where: RoughStore, starts: Sequence[Matches], n_iterations: int) -> list[_Runner]:
-        def run(start: Matches) -> _Runner:
-            bar.update()
-            template = panel.sketch(start, n_elements)
-            steps = _improve(where, template, n_elements, n_iterations, share=0.5, in_turns=True)[-2:]
-            return _Runner(
-                Matches.joined([step.matches for step in steps]), sum(step.log_likelihood for step in steps)
-            )
-
+        run = functools.partial(_race, panel.detached(), where.detached(), n_elements, n_iterations)
+        heats = [starts[first : first + _HEAT] for first in range(0, len(starts), _HEAT)]
+        runners = []
         with progress_bar(len(starts), "trying boxes", "box", shown=progress) as bar:
-            return sorted(thread_map(run, starts), key=lambda runner: -runner.lead)
+            for heat in executor_map(run, heats, executor):
+                runners += heat
+                bar.update(len(heat))
+        return sorted(runners, key=lambda runner: -runner.lead)
 
     def survivors(runners: Sequence[_Runner]) -> list[Matches]:
         return [runner.matches for runner in runners[: len(runners) // _SURVIVING + 1]]

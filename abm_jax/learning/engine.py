@@ -5,12 +5,14 @@ usually from `sketch_matches`; and an assignment, which says which placements te
 """
 
 import numbers
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 
+from abm_jax.executors import executor_map
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.store import MapStore
 from abm_jax.learning.supervised import sketch_maps
@@ -30,6 +32,7 @@ class Step(NamedTuple):
 
 
 Run = tuple[Step, ...]
+Start = TypeVar("Start")
 # From the store, the templates and the steps so far, to the weighted matches and the likelihood.
 Assign = Callable[[MapStore, Sequence[Template], Run], tuple[Matches, float]]
 # From the store, the matches of one template and the room to cut them into, to that template.
@@ -137,13 +140,35 @@ def alternate(
     return steps
 
 
-def several_starts(
-    run: Callable[[np.random.Generator], Run], n_starts: int, seed: int, *, progress: bool = False
-) -> tuple[Run, ...]:
-    """Independent runs, the one that ends with the greatest likelihood first."""
+def run_all(
+    run: Callable[[Start], Run],
+    starts: Sequence[Start],
+    executor: Executor | None,
+    description: str = "learning",
+    *,
+    progress: bool = False,
+) -> list[Run]:
+    """An independent run from each start. To reach another process, `run` must be one that pickles."""
     runs = []
-    with progress_bar(n_starts, "learning", "start", shown=progress) as bar:
-        for generator in np.random.default_rng(seed).spawn(n_starts):
-            runs.append(run(generator))
+    with progress_bar(len(starts), description, "run", shown=progress) as bar:
+        for steps in executor_map(run, starts, executor):
+            runs.append(steps)
             bar.update()
-    return tuple(sorted(runs, key=lambda steps: -steps[-1].log_likelihood))
+    return runs
+
+
+def best_first(runs: Iterable[Run]) -> list[Run]:
+    """The runs in order of the likelihood at which they end."""
+    return sorted(runs, key=lambda steps: -steps[-1].log_likelihood)
+
+
+def several_starts(
+    run: Callable[[np.random.Generator], Run],
+    n_starts: int,
+    seed: int,
+    *,
+    executor: Executor | None = None,
+    progress: bool = False,
+) -> list[Run]:
+    """Runs from independent random generators, the best first."""
+    return best_first(run_all(run, np.random.default_rng(seed).spawn(n_starts), executor, progress=progress))

@@ -15,7 +15,8 @@ from abm_jax.detection.tiles import Region, copy_overlap
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImagesLike, checked_size, image_list, resize
 from abm_jax.learning.framing import carried
-from abm_jax.learning.supervised import TrainingMaps, checked_n_elements, sketch_maps
+from abm_jax.learning.supervised import checked_n_elements, sketch_maps
+from abm_jax.learning.training_maps import TrainingMaps
 from abm_jax.maps import deform_on
 from abm_jax.parallel import thread_map
 from abm_jax.progress import progress_bar

@@ -1,5 +1,6 @@
 """Two cheap views of a store of maps: a rough one for searching everywhere, and a near one for finishing."""
 
+import copy
 from collections.abc import Iterable
 
 import numpy as np
@@ -91,6 +92,12 @@ class RoughStore(MapStore):
         view = super().view(images, every=every)
         view._fine, view._strips = self._fine.view(images), thread_map(self._side_by_side, view.levels)
         return view
+
+    def detached(self) -> "RoughStore":
+        """The store without the fine maps: it cannot refine, but is light enough to send to a worker."""
+        light = copy.copy(self)
+        light._fine = self._fine.view([])
+        return light
 
     def peaks(self, image: int, placements: Placements, template: int = 0) -> Matches:
         (strip, lefts), scales = self._strips[image], np.array(list(self.levels[image]))

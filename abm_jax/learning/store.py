@@ -23,12 +23,12 @@ from abm_jax.detection.tiles import QUANTA, Region, copy_overlap, quantise
 from abm_jax.detection.tracing import trace
 from abm_jax.images import Grey, ImagesLike, load_images
 from abm_jax.learning.matches import Matches
-from abm_jax.learning.supervised import MAX_MAP_BYTES, TrainingMaps
+from abm_jax.learning.training_maps import MAX_MAP_BYTES, TrainingMaps
 from abm_jax.parallel import aligned_zeros, one_core_jit, thread_map
 from abm_jax.progress import progress_bar
 from abm_jax.template import Template
 
-_LARGEST_CROP_PX = 1024
+MAX_CROP_SIDE_PX = 1024
 _BATCH = 32  # crops searched side by side
 
 
@@ -251,13 +251,9 @@ class CropStore(MapStore):
         progress: bool = False,
     ) -> "CropStore":
         """Check a learner's options, fit its images into one size, and filter them."""
-        space, crops = SearchSpace.of(scales, angles_deg, flip), load_images(images, size=size)
+        space = SearchSpace.of(scales, angles_deg, flip)
+        crops = load_images(images, size=size, max_side_px=MAX_CROP_SIDE_PX)
         rows, cols = crops.shape[1:]
-        if max(rows, cols) > _LARGEST_CROP_PX:
-            raise ValueError(
-                f"images of {rows}×{cols} are past the limit of {_LARGEST_CROP_PX} pixels a side; "
-                "a template works best at about 100 pixels a side, so give a size"
-            )
         if not all(0.25 <= scale <= min(4, rows, cols) for scale in space.scales or ()):
             raise ValueError(f"scales of roughly aligned images lie from 0.25 to 4, not {scales}; try align")
         if not (isinstance(max_shift_px, numbers.Integral) and 0 <= max_shift_px <= max(rows, cols)):

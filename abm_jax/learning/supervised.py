@@ -1,70 +1,31 @@
 """Learning a template from aligned images."""
 
 import numbers
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from abm_jax.core import filters, pursuit
+from abm_jax.core import pursuit
 from abm_jax.core.background import Background, fit_weights
 from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.core.elements import Elements
 from abm_jax.core.pooling import trace_back
 from abm_jax.images import ImagesLike, image_list, load_images
 from abm_jax.learning.background import pool_background
-from abm_jax.parallel import N_THREADS, aligned_zeros, one_core_jit, round_up, thread_map
-from abm_jax.progress import progress_bar
+from abm_jax.learning.sharded import ShardedMaps
+from abm_jax.learning.training_maps import TrainingMaps
+from abm_jax.parallel import round_up
 from abm_jax.template import MAX_ELEMENTS, MAX_SIDE_PX, Template
 
-MAX_MAP_BYTES = 16 * 2**30
 _CHANCE_DEVIATIONS = 3.5  # the best of some thousands of independent places lies this far above their mean
 _ELEMENT_BUCKET = 256
-_CHUNK = 4  # images pooled in one call; every bucket of images is a multiple of it
-
-_sum1 = one_core_jit(filters.sum1)
-_pool_images = one_core_jit(pursuit.pool_images)
-_pursue = one_core_jit(pursuit.pursue, static_argnames="capacity")
-
-
-class TrainingMaps:
-    """The SUM1 maps of aligned images, laid out so that any number of sketches read them in place.
-
-    Write into `sum1`, which is (images, orientations, rows, cols).
-    """
-
-    def __init__(self, n_images: int, size: tuple[int, int], config: Config) -> None:
-        shift = config.max_shift
-        capacity = round_up(n_images, max(2 * _CHUNK, 2 ** (n_images.bit_length() - 3)))
-        shape = (capacity, config.n_orientations, size[0] + 2 * shift, size[1] + 2 * shift)
-        if max(size) > MAX_SIDE_PX or 4 * np.prod(shape) > MAX_MAP_BYTES:
-            raise ValueError(
-                f"{n_images} images of {size[0]}×{size[1]} are past the limit of {MAX_SIDE_PX} pixels a side "
-                f"and {MAX_MAP_BYTES >> 30} GiB of maps; give a size, as about 100 pixels a side works best"
-            )
-        self.config, self.size = config, size
-        self.padded = aligned_zeros(shape)
-        self.sum1 = self.padded[:n_images, :, shift : shift + size[0], shift : shift + size[1]]
-
-    @classmethod
-    def from_images(
-        cls, images: Float[np.ndarray, "images rows cols"], config: Config, *, progress: bool = False
-    ) -> "TrainingMaps":
-        """Filter the images."""
-        maps = cls(len(images), (images.shape[1], images.shape[2]), config)
-        with progress_bar(len(images), "filtering", "image", shown=progress) as bar:
-
-            def fill(index: int) -> None:
-                maps.sum1[index] = _sum1(images[index], config)
-                bar.update()
-
-            thread_map(fill, range(len(images)))
-        return maps
 
 
 def pursue_maps(
-    maps: TrainingMaps,
+    maps: TrainingMaps | ShardedMaps,
     weights: Float[np.ndarray, " images"],
     n_elements: int,
     *,
@@ -74,37 +35,31 @@ def pursue_maps(
     """Run the shared sketch. It stops short of `n_elements` if the responses fall to `least_response`."""
     count = len(weights)
     shares = np.pad(weights / weights.sum(), (0, len(maps.padded) - count)).astype(np.float32)
-    chunks = [slice(first, first + _CHUNK) for first in range(0, count, _CHUNK)]
-    chunks = [chunk for chunk in chunks if shares[chunk].any()]
-
-    def pool(chunk: slice) -> np.ndarray:
-        return np.asarray(_pool_images(maps.padded[chunk], shares[chunk], maps.config))
-
-    pooled = np.zeros((maps.config.n_orientations, *maps.size), np.float32)
-    for first in range(0, len(chunks), 8 * N_THREADS):
-        for part in thread_map(pool, chunks[first : first + 8 * N_THREADS]):
-            pooled += part
     allowed = np.ones(maps.size, bool) if allowed is None else allowed
-    limits = np.int32(n_elements), np.float32(least_response)
-    capacity = round_up(n_elements, _ELEMENT_BUCKET)
-    picks, found = _pursue(maps.padded, shares, pooled, allowed, *limits, maps.config, capacity=capacity)
+    limits = allowed, np.int32(n_elements), np.float32(least_response)
+    picks, found = maps.pursue(shares, limits, round_up(n_elements, _ELEMENT_BUCKET))
     used = (slice(int(found)), slice(count))
     return jax.tree.map(lambda values: np.asarray(values)[used[: values.ndim]], picks)
 
 
-def _chance_response(maps: TrainingMaps, weights: Float[np.ndarray, " images"]) -> float:
+def _chance_response(maps: TrainingMaps | ShardedMaps, weights: Float[np.ndarray, " images"]) -> float:
     """The mean response that the best element would reach if the images had nothing in common."""
     shares, rng = weights / weights.sum(), np.random.default_rng(0)
-    places = Elements(*(rng.integers(side, size=256) for side in maps.sum1.shape[1:]))
+    orientations, *points = (
+        rng.integers(side, size=256) for side in (maps.config.n_orientations, *maps.size)
+    )
+    places = Elements(orientations, *np.add(points, maps.config.max_shift))
     heaviest = np.argsort(-shares)[: min(np.count_nonzero(shares), 64)]
-    responses = np.array([trace_back(maps.sum1[image], places, maps.config)[1] for image in heaviest])
+    responses = np.array(
+        [trace_back(np.asarray(maps.padded[image]), places, maps.config)[1] for image in heaviest]
+    )
     best = responses.mean() + _CHANCE_DEVIATIONS * responses.std() * np.linalg.norm(shares)
     # One or two images agree by chance wherever they have an edge; then the strong edges are kept.
     return min(float(best), 0.8 * maps.config.saturation)
 
 
 def sketch_maps(
-    maps: TrainingMaps,
+    maps: TrainingMaps | ShardedMaps,
     weights: Float[np.ndarray, " images"],
     n_elements: int | Literal["auto"],
     *,
@@ -188,6 +143,7 @@ def learn(
     masks: ImagesLike | None = None,
     size: tuple[int, int] | None = None,
     background: Background | None = None,
+    devices: Sequence[jax.Device] | None = None,
     progress: bool = False,
 ) -> Template:
     """Learn a template from roughly aligned images by the shared sketch algorithm.
@@ -201,18 +157,23 @@ def learn(
         size: The box into which the images are fitted, without distortion; by default their median size.
             About 100 pixels a side works best.
         background: From `pool_background`; by default that of the bundled photographs.
+        devices: Some of `jax.devices()`, over which the images are shared out. By default the first.
         progress: Whether long work shows a bar on the terminal.
     """
     n_elements = checked_n_elements(n_elements)
     originals = [] if masks is None else image_list(images)
-    crops = load_images(originals or images, size=size)
+    crops = load_images(originals or images, size=size, max_side_px=MAX_SIDE_PX)
     box = (crops.shape[1], crops.shape[2])
     weights = _checked_weights(weights, len(crops))
     inside = None if masks is None else _checked_masks(masks, originals, box)
 
-    maps = TrainingMaps.from_images(crops, config, progress=progress)
-    if inside is not None:
-        maps.sum1 *= inside[:, None]
+    maps: TrainingMaps | ShardedMaps
+    if devices is None and jax.default_backend() == "cpu":
+        maps = TrainingMaps.from_images(crops, config, progress=progress)
+        if inside is not None:
+            maps.sum1 *= inside[:, None]
+    else:
+        maps = ShardedMaps(crops, inside, config, jax.devices()[:1] if devices is None else devices)
     allowed = None if inside is None else inside.max(axis=0)
     template = sketch_maps(maps, weights, n_elements, background=background, allowed=allowed)
     if n_elements != "auto" and len(template) < n_elements:

@@ -25,7 +25,8 @@ from abm_jax.drawable import Drawable
 from abm_jax.images import ImagesLike, load_images, resize
 from abm_jax.learning.adaptive import own_background, score_against
 from abm_jax.learning.correlation import correlate_maps, score_maps, square_roots
-from abm_jax.learning.supervised import MAX_MAP_BYTES, TrainingMaps, checked_n_elements
+from abm_jax.learning.supervised import checked_n_elements
+from abm_jax.learning.training_maps import MAX_MAP_BYTES, TrainingMaps
 from abm_jax.parallel import aligned_zeros, thread_map
 from abm_jax.photographs import background_photographs
 from abm_jax.template import Template

@@ -13,7 +13,8 @@ from abm_jax.drawable import Drawable
 from abm_jax.images import Grey, ImagesLike, image_list, load_images, resize
 from abm_jax.learning.alignment import distinct
 from abm_jax.learning.engine import checked_count
-from abm_jax.learning.supervised import TrainingMaps, sketch_maps
+from abm_jax.learning.supervised import sketch_maps
+from abm_jax.learning.training_maps import TrainingMaps
 from abm_jax.parallel import thread_map
 from abm_jax.photographs import background_photographs
 from abm_jax.progress import progress_bar

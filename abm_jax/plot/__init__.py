@@ -3,7 +3,10 @@
 No figure is registered with pyplot, so none piles up. A returned Figure shows itself in a notebook.
 """
 
-from abm_jax.plot import scales  # noqa: F401 (registers its pictures)
+from abm_jax.plot import (
+    scales,  # noqa: F401 (registers its pictures)
+    textons,  # noqa: F401
+)
 from abm_jax.plot.alignment import coded, located
 from abm_jax.plot.classification import auc_curves, roc_curves, weights
 from abm_jax.plot.clustering import held_out_likelihood, iterations, likelihood_trace, members
@@ -14,6 +17,7 @@ from abm_jax.plot.layout import grid, png_bytes, save
 from abm_jax.plot.panels import heat_map, image, overlay, sketch, strokes, template
 from abm_jax.plot.recognition import explanation
 from abm_jax.plot.synthesis import reconstructions, scale_templates
+from abm_jax.plot.texture import synthesis_errors, texture_samples
 
 __all__ = [
     "auc_curves",
@@ -45,7 +49,9 @@ __all__ = [
     "sketch",
     "strokes",
     "sum_max",
+    "synthesis_errors",
     "template",
     "templates",
+    "texture_samples",
     "weights",
 ]

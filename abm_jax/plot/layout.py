@@ -3,6 +3,7 @@
 import io
 import os
 from pathlib import Path
+from typing import Any
 
 import matplotlib.figure
 from matplotlib.axes import Axes
@@ -38,7 +39,7 @@ def png_bytes(figure: matplotlib.figure.Figure) -> bytes:
     return buffer.getvalue()
 
 
-def save(figure: matplotlib.figure.Figure, path: str | os.PathLike) -> None:
-    """Write a figure atomically, in the format that the name's suffix gives."""
+def save(figure: matplotlib.figure.Figure, path: str | os.PathLike, **options: Any) -> None:
+    """Write a figure atomically, in the format that the name's suffix gives, with `savefig`'s options."""
     with atomic_write(path) as file:
-        figure.savefig(file, format=Path(path).suffix[1:] or "png")
+        figure.savefig(file, format=Path(path).suffix[1:] or "png", **options)

@@ -46,10 +46,11 @@ class Annotations:
             try:
                 images = [_read_voc(file)] if is_voc else self._read_coco(file)
             except (
-                KeyError,
+                LookupError,
                 TypeError,
                 ValueError,
                 AttributeError,
+                OverflowError,
                 RecursionError,
                 ElementTree.ParseError,
             ) as error:
@@ -77,7 +78,7 @@ class Annotations:
                 raise ValueError(f"an annotation names the unknown image {entry['image_id']!r}")
             image, category = images[entry["image_id"]], entry.get("category_id", 1)
             name = names.setdefault(category, str(category))
-            left, top, width, height = map(float, entry["bbox"])
+            left, top, width, height = map(_coordinate, entry["bbox"])
             if entry.get("iscrowd"):
                 images[image.id] = image._replace(has_crowd_of=image.has_crowd_of | {name})
             else:
@@ -121,6 +122,12 @@ def _xml_files(folder: Path) -> list[Path]:
     return files
 
 
+def _coordinate(value: Any) -> float:
+    if not abs(float(value)) < 1e9:
+        raise ValueError(f"{value!r:.30} is not a position in pixels")
+    return float(value)
+
+
 def _shape(height: Any, width: Any) -> tuple[int, int] | None:
     shape = round(float(height or 0)), round(float(width or 0))
     return shape if all(shape) else None
@@ -128,11 +135,13 @@ def _shape(height: Any, width: Any) -> tuple[int, int] | None:
 
 def _read_voc(file: Path) -> Annotated:
     root, objects = ElementTree.parse(file).getroot(), []
+    for element in root.iter():
+        element.tag = element.tag.lower()
     if root.tag != "annotation":
         raise ValueError(f"it starts with <{root.tag}>, not <annotation>")
     for entry in root.findall("object"):
         bounds = {bound.tag: bound.text or "" for bound in entry.findall("bndbox/*")}
-        top, left, bottom, right = (float(bounds[key]) for key in ["ymin", "xmin", "ymax", "xmax"])
+        top, left, bottom, right = (_coordinate(bounds[key]) for key in ["ymin", "xmin", "ymax", "xmax"])
         # VOC counts from 1 and includes both ends.
         objects.append((entry.findtext("name", "").strip(), (top - 1, left - 1, bottom, right)))
     # The file's own name is what pairs it with an image; <filename> goes stale when files are renamed.

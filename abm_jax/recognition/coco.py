@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from abm_jax.detection.results import Detection
 from abm_jax.files import atomic_write
 from abm_jax.recognition.annotations import Annotations
 
@@ -32,17 +31,17 @@ class CocoResults:
                     raise ValueError(f"{annotations} does not mention {path}, so it has no image number")
                 self._image_ids[path] = entry.id
 
-    def add(self, photo: Path, found: Sequence[Detection]) -> None:
-        """Record one photograph's detections."""
+    def add(self, photo: Path, found: Sequence[dict[str, Any]]) -> None:
+        """Record one photograph's detections, as `to_dict` gives them."""
         for one in found:
-            top, left, bottom, right = one.box
+            top, left, bottom, right = one["box"]
             self.results.append(
                 {
                     "image_id": self._image_ids[photo],
                     "file_name": str(photo),
                     "category_id": self._category_id,
                     "bbox": [round(value, 2) for value in (left, top, right - left, bottom - top)],
-                    "score": round(one.score, 4),
+                    "score": one["score"],
                 }
             )
 

@@ -96,7 +96,7 @@ def read_claims(path: Path) -> list[Claim]:
     """Read `[notebook.metric]` tables, refusing any that is misspelt or that could never fail."""
     try:
         notebooks = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path}: {error}") from error
     claims = []
     for notebook, metrics in notebooks.items():
@@ -136,7 +136,7 @@ def _check_keys(table: Any, kinds: Mapping[str, type]) -> None:
     for key, value in table.items():
         if key not in kinds:
             raise ValueError(f"has the unknown key {key!r}; the keys are {', '.join(kinds)}")
-        is_number = type(value) in (int, float) and math.isfinite(value)
+        is_number = type(value) in (int, float) and abs(value) < 1e300
         if not (is_number if kinds[key] is float else isinstance(value, kinds[key])):
             kind = {float: "finite number", str: "string", dict: "table"}[kinds[key]]
             raise ValueError(f"{key} must be a {kind}, not {value!r}")

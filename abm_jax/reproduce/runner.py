@@ -1,5 +1,6 @@
 """Run notebooks, each in its own process with a time limit, and collect what they record."""
 
+import functools
 import json
 import os
 import subprocess
@@ -7,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any
 import psutil
 
 from abm_jax.cache import compilation_cache_environment
+from abm_jax.executors import executor_map
 from abm_jax.reproduce.metrics import METRICS_VARIABLE, Metrics, read_metrics
 from abm_jax.reproduce.project import check_parameters, read_notebook
 
@@ -50,10 +52,12 @@ def run_notebooks(
     seeds: Sequence[int] = (0,),
     timeout_s: float = 600,
     jobs: int = 1,
+    executor: Executor | None = None,
 ) -> Iterator[Run]:
     """Run every notebook with every seed, `jobs` at a time, in the folders `out/NAME/seed-N`.
 
     Parameters are checked before anything runs. A notebook that fails or overruns does not stop the rest.
+    An `executor` takes the place of `jobs`; its workers must see the notebooks and `out` at the same paths.
     """
     for path in notebooks:
         notebook = read_notebook(path)
@@ -61,15 +65,24 @@ def run_notebooks(
             check_parameters(notebook, parameters)
         except ValueError as error:
             raise ValueError(f"{path.name}: {error}") from None
-    with tempfile.TemporaryDirectory() as jupyter_folder, ThreadPoolExecutor(jobs) as pool:
-        environment = _kernel_environment(Path(jupyter_folder))
+    settings = compilation_cache_environment()
+    if data := os.environ.get("ABM_DATA"):  # the kernel works in another folder
+        settings["ABM_DATA"] = str(Path(data).expanduser().resolve())
+    run = functools.partial(_run_in_own_kernel, out.resolve(), settings, timeout_s)
+    tasks = [(path.resolve(), {**parameters, "seed": seed}) for path in notebooks for seed in seeds]
+    with ThreadPoolExecutor(jobs) as threads:
+        yield from executor_map(run, tasks, executor or threads)
 
-        def run(task: tuple[Path, int]) -> Run:
-            path, seed = task
-            folder = out.resolve() / path.stem / f"seed-{seed}"
-            return _run(path.resolve(), {**parameters, "seed": seed}, folder, environment, timeout_s)
 
-        yield from pool.map(run, [(path, seed) for path in notebooks for seed in seeds])
+def _run_in_own_kernel(
+    out: Path, settings: dict[str, str], timeout_s: float, task: tuple[Path, dict[str, Any]]
+) -> Run:
+    source, parameters = task
+    folder = out / source.stem / f"seed-{parameters['seed']}"
+    with tempfile.TemporaryDirectory() as jupyter_folder:
+        return _run(
+            source, parameters, folder, _kernel_environment(Path(jupyter_folder)) | settings, timeout_s
+        )
 
 
 def _kernel_environment(jupyter_folder: Path) -> dict[str, str]:
@@ -79,11 +92,8 @@ def _kernel_environment(jupyter_folder: Path) -> dict[str, str]:
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     argv.append("--HistoryManager.enabled=False")  # kernels would contend for the user's history file
     kernel.write_text(json.dumps({"argv": argv, "display_name": "Python 3", "language": "python"}))
-    environment = os.environ | compilation_cache_environment()
-    environment["JUPYTER_PATH"] = str(jupyter_folder)
+    environment = os.environ | {"JUPYTER_PATH": str(jupyter_folder)}
     environment.pop("MPLBACKEND", None)  # any but the kernel's own would leave the figures out
-    if environment.get("ABM_DATA"):  # the kernel works in another folder
-        environment["ABM_DATA"] = str(Path(environment["ABM_DATA"]).expanduser().resolve())
     return environment
 
 

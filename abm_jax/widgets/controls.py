@@ -50,7 +50,9 @@ def row(*members: Any, control: Any = None) -> ipywidgets.HBox:
 def playable(control: ipywidgets.IntSlider, interval_ms: int) -> ipywidgets.HBox:
     """A slider beside the buttons that play it."""
     play = ipywidgets.Play(
-        value=control.value, min=control.min, max=control.max, interval=interval_ms, show_repeat=False
+        **{name: getattr(control, name) for name in ("value", "min", "max", "step")},
+        interval=interval_ms,
+        show_repeat=False,
     )
     ipywidgets.jslink((control, "value"), (play, "value"))
     return row(control, play, control=control)

@@ -13,7 +13,7 @@ from abm_jax.core.elements import Elements
 from abm_jax.core.inhibition import WORD_BITS, inhibition
 from abm_jax.images import ImagesLike, load_images
 from abm_jax.learning.engine import checked_count
-from abm_jax.learning.supervised import TrainingMaps
+from abm_jax.learning.training_maps import TrainingMaps
 from abm_jax.parallel import one_core_jit
 from abm_jax.plot import panels
 from abm_jax.widgets.base import Viewer

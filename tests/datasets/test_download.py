@@ -1,5 +1,8 @@
 import argparse
 import io
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -97,3 +100,20 @@ def test_command_line(capsys):
     assert len(cached()) == 6
     with pytest.raises(ValueError, match="no data set 'scene'"):
         abm("fetch", "scene")
+
+
+def test_two_runs_fill_one_cache_and_a_killed_one_damages_nothing(publish, server, tmp_path):
+    publish({f"set/{index}": bytes([index]) * 40_000 for index in range(12)})
+    program = (
+        "import resource, signal, sys; from abm_jax.datasets import download as d;"
+        f"RemoteFile = d.RemoteFile; d.manifest = lambda: {download.manifest()};"
+        "signal.signal(signal.SIGXFSZ, signal.SIG_DFL); resource.setrlimit(resource.RLIMIT_CORE, (0, 0));"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2); d.fetch_files(d.manifest())"
+    )
+    (earlier,) = download.fetch_files(["set/0"])
+    assert subprocess.run([sys.executable, "-B", "-c", program, "20000"]).returncode == -signal.SIGXFSZ
+    assert [path for path in earlier.parent.iterdir() if path.name.isdigit()] == [earlier]
+    runs = [subprocess.Popen([sys.executable, "-B", "-c", program, "50000"]) for _ in range(2)]
+    assert [run.wait() for run in runs] == [0, 0]
+    for name in download.manifest():
+        assert (tmp_path / "cache" / name).read_bytes() == server.files[name]

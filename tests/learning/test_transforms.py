@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 import abm_jax as abm
 from abm_jax import datasets
 from abm_jax.learning.correlation import correlate_maps, score_maps, square_roots
-from abm_jax.learning.supervised import TrainingMaps
+from abm_jax.learning.training_maps import TrainingMaps
 from abm_jax.learning.transforms import response_maps
 
 IMAGES = np.concatenate([datasets.shapes("cat", n_per_class=12).stack(), datasets.clutter(4).stack()])
