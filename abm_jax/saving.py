@@ -136,8 +136,11 @@ class Savable:
 
 
 def load(path: str | os.PathLike) -> Any:
-    """Open any model that was written by its `save` method, a `.json` shape script, or a `.mat` template."""
+    """Open any model that was written by its `save` method, a `.json` script or parse, or a `.mat` template."""
     if Path(path).suffix.lower() == ".json":
+        with Path(path).expanduser().open("rb") as file:
+            if b'"abm_jax parse"' in file.read(2**28):
+                return importlib.import_module("abm_jax.parsing").load(path)
         return importlib.import_module("abm_jax.composition.script").Script.load(path)
     if Path(path).suffix.lower() == ".mat" and not zipfile.is_zipfile(Path(path).expanduser()):
         return importlib.import_module("abm_jax.matlab").load_matlab(path)

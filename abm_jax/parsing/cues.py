@@ -1,0 +1,74 @@
+"""What is measured at each pixel before any parsing: its cell in a palette, and the grain around it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float, Float32, Int
+from scipy import ndimage
+from scipy.cluster.vq import vq
+
+from abm_jax.parsing.atoms import histograms, perceived
+from abm_jax.parsing.candidates import NOISE_SIGMA
+
+GRAIN_SIGMAS_PX = (0.7, 1.5)
+N_DIRECTIONS = 4
+N_GRAINS = len(GRAIN_SIGMAS_PX) * N_DIRECTIONS
+_FAINTEST_GRAIN = 2.0  # grey levels across one sigma; a pixel below it has no grain
+_PALETTE_SAMPLES = 8000
+
+
+@dataclass(frozen=True, eq=False)
+class Palette:
+    """The picture's colours in clusters, which serve as the bins of a histogram."""
+
+    means: Float32[np.ndarray, "cells channels"]
+    covariances: Float[np.ndarray, "cells channels channels"]
+
+    @classmethod
+    def cluster(cls, values: Float32[np.ndarray, "rows cols channels"]) -> "Palette":
+        """Cluster by k-means. The result depends on the picture alone, as the posterior must."""
+        rng, pixels = np.random.default_rng(0), values.reshape(-1, values.shape[-1])
+        pixels = pixels[rng.integers(len(pixels), size=_PALETTE_SAMPLES)]
+        points, n_cells = perceived(pixels), 16 if values.shape[-1] == 1 else 32
+        centres, gaps = points[:1], np.square(points - points[0]).sum(axis=1, dtype=float)
+        while len(centres) < n_cells and gaps.max() > NOISE_SIGMA**2:  # k-means++
+            centres = np.vstack([centres, rng.choice(points, p=gaps / gaps.sum())])
+            gaps = np.minimum(gaps, np.square(points - centres[-1]).sum(axis=1))
+        for _ in range(6):
+            cells = vq(points, centres)[0]
+            members = [pixels[cells == cell] for cell in np.unique(cells)]
+            means = np.stack([group.mean(axis=0) for group in members])
+            centres = perceived(means)
+        return cls(means, np.stack([np.atleast_2d(np.cov(group.T, bias=True)) for group in members]))
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def cells(self, values: Float32[np.ndarray, "*shape channels"]) -> Int[np.ndarray, "*shape"]:
+        """The nearest cell to each pixel."""
+        points = perceived(values).reshape(-1, values.shape[-1])
+        return vq(points, perceived(self.means), check_finite=False)[0].reshape(values.shape[:-1])
+
+    @property
+    def costs(self) -> Float[np.ndarray, "cells"]:
+        """The nats that place a pixel within each cell: the entropy of the cell's Gaussian."""
+        noise = NOISE_SIGMA**2 * np.eye(self.means.shape[1])
+        return 0.5 * np.linalg.slogdet(2 * np.pi * np.e * (self.covariances + noise))[1]
+
+
+def directional_slopes(grey: Float[np.ndarray, "rows cols"]) -> Float[np.ndarray, "grains rows cols"]:
+    """Gaussian derivatives at each scale and direction, in grey levels per sigma."""
+    slopes = []
+    for sigma in GRAIN_SIGMAS_PX:
+        down, across = (sigma * ndimage.gaussian_filter(grey, sigma, order) for order in ((1, 0), (0, 1)))
+        angles = np.arange(N_DIRECTIONS, dtype=np.float32) * np.pi / N_DIRECTIONS
+        slopes += [np.cos(angle) * across + np.sin(angle) * down for angle in angles]
+    return np.stack(slopes)
+
+
+def grain_counts(
+    strengths: Float[np.ndarray, "grains rows cols"], labels: Int[np.ndarray, "rows cols"]
+) -> Float[np.ndarray, "atoms grains"]:
+    """For each atom and filter, the pixels at which that filter responds most."""
+    grains = np.where(strengths.max(axis=0) > _FAINTEST_GRAIN, strengths.argmax(axis=0), N_GRAINS)
+    return histograms(labels, grains, (int(labels.max()) + 1, N_GRAINS + 1))[:, :N_GRAINS]
