@@ -1,5 +1,6 @@
 """The one place where results reach down to the plots, and only when they are drawn."""
 
+import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,10 +10,13 @@ if TYPE_CHECKING:
 class Drawable:
     """A result that shows itself in a notebook. Its picture is registered with `plot.figure_of`."""
 
+    plots_module = "abm_jax.plot"  # the module that registers it, if `plot` should not import that eagerly
+
     def figure(self) -> "Figure":
         """The result's picture."""
         from abm_jax.plot import figure_of
 
+        importlib.import_module(self.plots_module)
         return figure_of(self)
 
     def _repr_png_(self) -> bytes:

@@ -13,6 +13,7 @@ from abm_jax.datasets.download import DownloadError, data_folder, fetch_files
 from abm_jax.datasets.generated import SHAPE_CLASSES, clutter, shape_clip, shape_scenes, shapes
 from abm_jax.datasets.pasting import pasted
 from abm_jax.datasets.research import RESEARCH
+from abm_jax.datasets.walkers import walkers
 from abm_jax.images import LOADING_THREADS
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "shape_clip",
     "shape_scenes",
     "shapes",
+    "walkers",
 ]
 
 SETS = BUILT_IN | RESEARCH

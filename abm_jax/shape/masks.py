@@ -118,20 +118,25 @@ def load_pairs(images: Any, masks: Any, *, parts: bool = False) -> tuple[list[Co
     colours, fitted = [], []
     for index, labels in enumerate(mask_list([mask for _, mask in pairs], parts=parts)):
         colours.append(load_colour(pairs[index][0]))
-        fitted.append(fitted_to(labels, colours[-1], pairs[index], index))
+        check_fit(labels, colours[-1], pairs[index], index)
+        fitted.append(resize_labels(labels, colours[-1].shape[:2]))
     return colours, fitted
 
 
-def fitted_to(labels: Labels, image: np.ndarray, sources: tuple[Any, Any], index: int) -> Labels:
-    """A mask at its image's size. `sources` and `index` name the two if their proportions differ."""
+def name_of(source: Any, index: int) -> str:
+    """What a message calls a picture: its path, or else its place in the list."""
+    return str(source if isinstance(source, str | os.PathLike) else index)
+
+
+def check_fit(labels: Labels, image: np.ndarray, sources: tuple[Any, Any], index: int) -> None:
+    """Refuse a mask whose proportions are not its image's. The two are named by path or by `index`."""
     (rows, cols), (mask_rows, mask_cols) = image.shape[:2], labels.shape
     rounding = 1 / min(rows, cols, mask_rows, mask_cols)
     if abs(np.log(rows * mask_cols / (cols * mask_rows))) > _ASPECT_TOLERANCE + rounding:
-        picture, mask = (source if isinstance(source, str | os.PathLike) else index for source in sources)
+        picture, mask = (name_of(source, index) for source in sources)
         raise ValueError(
             f"mask {mask} is {mask_rows}×{mask_cols}, which does not fit image {picture} of {rows}×{cols}"
         )
-    return resize_labels(labels, (rows, cols))
 
 
 def _mask_sources(masks: Any) -> list[ImageLike]:

@@ -37,6 +37,11 @@ def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape"]
     return (bits >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
 
 
+def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
+    """Standard normal numbers."""
+    return 2**0.5 * jax.lax.erf_inv(2 * uniform(key, shape) - np.float32(1 - 2.0**-24))
+
+
 def key_from(rng: np.random.Generator) -> PRNGKeyArray:
     """A key that costs no compilation."""
     return jax.random.wrap_key_data(rng.integers(2**32, size=2, dtype=np.uint32), impl="threefry2x32")
