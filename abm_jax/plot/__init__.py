@@ -8,6 +8,7 @@ from abm_jax.plot import (
     textons,  # noqa: F401
 )
 from abm_jax.plot.alignment import coded, located
+from abm_jax.plot.boltzmann import beside_nearest, shape_rows, top_codes
 from abm_jax.plot.classification import auc_curves, roc_curves, weights
 from abm_jax.plot.clustering import held_out_likelihood, iterations, likelihood_trace, members
 from abm_jax.plot.composition import dictionary, part_maps, parts
@@ -21,6 +22,7 @@ from abm_jax.plot.texture import synthesis_errors, texture_samples
 
 __all__ = [
     "auc_curves",
+    "beside_nearest",
     "coded",
     "detection_rates",
     "detections",
@@ -46,6 +48,7 @@ __all__ = [
     "roc_curves",
     "save",
     "scale_templates",
+    "shape_rows",
     "sketch",
     "strokes",
     "sum_max",
@@ -53,5 +56,6 @@ __all__ = [
     "template",
     "templates",
     "texture_samples",
+    "top_codes",
     "weights",
 ]

@@ -1,6 +1,5 @@
 """Training a Shape Boltzmann Machine: one layer, the next, then both together."""
 
-import functools
 import numbers
 import os
 from typing import Any
@@ -13,23 +12,28 @@ from abm_jax.shape import contrastive
 from abm_jax.shape.checkpoints import resumable
 from abm_jax.shape.contrastive import BATCH, Learner
 from abm_jax.shape.gibbs import Weights
-from abm_jax.shape.machine import MAX_LABELS, ShapeMachine, checked_labels
+from abm_jax.shape.machine import Labels, ShapeMachine, checked_labels
+from abm_jax.shape.masks import MAX_LABELS, load_masks
 from abm_jax.shape.noise import key_from
 
 MAX_WEIGHTS = 50_000_000
+_GRID = (32, 32)
 _N_SWEEPS = 3  # of the persistent chains, for each update
+# Left alone, the top layer learns a few hundred shapes by heart. So the joint stage is gentle.
+_JOINT_RATE, _JOINT_DECAY = 1 / 6, 10
 
 
 def train_machine(
     shapes: Any,
     *,
+    size: tuple[int, int] | None = None,
     n_labels: int | None = None,
     n_hidden: int = 2000,
     n_top: int = 100,
     overlap_px: int | None = 4,
-    n_updates: tuple[int, int, int] = (3000, 1000, 3000),
+    n_updates: tuple[int, int, int] = (1600, 500, 700),
     learning_rate: float = 0.003,
-    weight_decay: float = 0.001,
+    weight_decay: float = 0.005,
     seed: int = 0,
     checkpoint: str | os.PathLike | None = None,
     progress: bool = True,
@@ -37,17 +41,18 @@ def train_machine(
     """Learn a distribution over shapes (Eslami, Heess and Winn 2012; Eslami and Williams 2012).
 
     Args:
-        shapes: (n, rows, cols) labels from 0, the background, as `load_masks` gives them.
-        n_labels: By default, as many as the shapes use.
+        shapes: An array (n, rows, cols) of labels from 0, the background; or whatever `load_masks` reads.
+        size: The grid. By default, the array's own, or 32×32 for masks that are read.
+        n_labels: By default, as many as the array uses. Masks are read as maps of parts if it is over 2.
         n_hidden: Units of the first layer, a quarter for each patch.
         n_top: Units of the second. With 0 the machine is an RBM, and only the first stage runs.
         overlap_px: Of neighbouring patches; one more if the grid needs it. `None` gives one patch over all.
         n_updates: Of the first layer, the second, and both together. Each takes a batch of 32 shapes.
-        learning_rate: Adam's, at the start of each stage. It falls to zero by the end.
-        weight_decay: The penalty on the squared weights.
+        learning_rate: Adam's, which falls to zero within each stage. Joint training takes a sixth of it.
+        weight_decay: The penalty on the squared weights. In joint training the top layer pays tenfold.
         checkpoint: A file that keeps the progress. The same call after a kill goes on from it.
     """
-    labels = checked_labels(shapes, n_labels=n_labels and checked_count(n_labels, "n_labels", 2, MAX_LABELS))
+    labels = _training_labels(shapes, size, n_labels)
     n_labels = n_labels or max(int(labels.max()) + 1, 2)
     patch, n_patches = _patches(labels.shape[1:], overlap_px)
     _check_units(n_hidden, n_top, n_patches, (n_labels - 1) * patch[0] * patch[1])
@@ -73,9 +78,11 @@ def train_machine(
             )
         elif (stage, index) == (2, 0):
             learner = contrastive.start(rng, contrastive.stacked(lower, learner.weights, means[0]), seen)
-        rate = float(learning_rate) * (1 - index / counts[stage])
+        pace, toll = (_JOINT_RATE, _JOINT_DECAY) if stage == 2 else (1, 1)
+        rate = float(learning_rate) * pace * (1 - index / counts[stage])
+        decays = float(weight_decay), float(weight_decay) * toll
         batch = rng.choice(seen, BATCH)
-        learner = contrastive.update(key_from(rng), learner, batch, rate, float(weight_decay), _N_SWEEPS)
+        learner = contrastive.update(key_from(rng), learner, batch, rate, decays, _N_SWEEPS)
         return learner, learner.weights if stage == 0 else lower
 
     rng = np.random.default_rng([seed, 0])
@@ -91,6 +98,18 @@ def train_machine(
         progress=progress,
     )
     return ShapeMachine(weights=jax.device_get(learner.weights), starts=np.asarray(learner.chains.labels))
+
+
+def _training_labels(shapes: Any, size: tuple[int, int] | None, n_labels: int | None) -> Labels:
+    if n_labels is not None:
+        checked_count(n_labels, "n_labels", 2, MAX_LABELS)
+    listed = shapes if isinstance(shapes, list | tuple) else [shapes]
+    if size is not None or not all(hasattr(each, "shape") or isinstance(each, list) for each in listed):
+        shapes = load_masks(shapes, size=size or _GRID, parts=(n_labels or 2) > 2)
+    labels = checked_labels(shapes, n_labels=n_labels)
+    if not labels.any():
+        raise ValueError("the shapes are all background")
+    return labels
 
 
 def _patches(size: tuple[int, ...], overlap_px: int | None) -> tuple[tuple[int, int], int]:

@@ -1,6 +1,5 @@
 """Persistent contrastive divergence. One update serves all three stages: an RBM is a machine with no top."""
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -18,6 +17,7 @@ BATCH = 32
 _ADAM = optax.scale_by_adam(b1=0.5, b2=0.99)
 _N_MEAN_FIELD = 4
 _SPARSE_BIAS = -2.0
+_UPPER_SHARE = 0.35
 
 Examples = Float[np.ndarray, "examples planes rows cols"]
 
@@ -66,24 +66,32 @@ def _uncentred(change: Weights, planes: Planes, hidden: Array, top: Array) -> We
 
 @one_core_jit
 def update(
-    key: PRNGKeyArray, learner: Learner, batch: Planes, rate: float, weight_decay: float, n_sweeps: int
+    key: PRNGKeyArray,
+    learner: Learner,
+    batch: Planes,
+    rate: float,
+    decays: tuple[float, float],
+    n_sweeps: int,
 ) -> Learner:
-    """One step of Adam up the likelihood: mean field on a batch of the data, against the persistent chains."""
+    """One step of Adam up the likelihood: mean field on a batch of the data, against persistent chains.
+
+    `decays` are the penalties on the filters and on the coupling.
+    """
     weights, moments, chains = learner
     seen = (batch, *gibbs.mean_field(weights, batch, _N_MEAN_FIELD if len(weights.top_bias) else 1))
     chains = gibbs.sweeps(key, weights, chains, n_sweeps)
     planes = gibbs.planes_of(weights, chains.labels)
     hidden = jax.nn.sigmoid(gibbs.upward(weights, planes) + chains.top @ weights.coupling.T)
 
-    # Centring (Montavon and Müller) keeps the weights from doing the biases' work, which stalls a deep machine.
+    # Centring (Montavon and Müller) keeps the weights from doing the biases' work.
     means = [layer.mean(0) for layer in seen]
     pairs = zip(seen, (planes, hidden, chains.top), means, strict=True)
     both = [jnp.concatenate([data, model]) - mean for data, model, mean in pairs]
     signs = np.repeat(np.float32([1, -1]) / len(batch), len(batch))
     gradient = jax.grad(lambda weights: signs @ gibbs.harmony(weights, *both))(weights)
     gradient = gradient._replace(
-        filters=gradient.filters - weight_decay * weights.filters,
-        coupling=gradient.coupling - weight_decay * weights.coupling,
+        filters=gradient.filters - decays[0] * weights.filters,
+        coupling=gradient.coupling - decays[1] * weights.coupling,
     )
     direction, moments = _ADAM.update(gradient, moments)
     weights = jax.tree.map(lambda old, new: old + rate * new, weights, _uncentred(direction, *means))
@@ -96,14 +104,14 @@ def hidden_means(lower: Weights, data: Planes) -> Planes:
     return jax.nn.sigmoid(gibbs.upward(lower, data))[:, None, None]
 
 
-def stacked(lower: Weights, upper: Weights, means: Examples, share=0.5) -> Weights:
+def stacked(lower: Weights, upper: Weights, means: Examples) -> Weights:
     """Two RBMs as one machine.
 
-    Each explains the hidden layer alone, so the upper one joins at half its strength, and about its mean.
+    Each explains the hidden layer alone, so the upper one joins at part of its strength, and about its mean.
     """
     lower, upper = jax.device_get((lower, upper))
     hidden, links = means[:, 0, 0], upper.filters[0, 0]
-    coupling, top = share * links, expit(hidden @ links + upper.hidden_bias).mean(0)
+    coupling, top = _UPPER_SHARE * links, expit(hidden @ links + upper.hidden_bias).mean(0)
     return lower._replace(
         coupling=coupling,
         hidden_bias=lower.hidden_bias - coupling @ top,

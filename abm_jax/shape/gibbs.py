@@ -1,7 +1,7 @@
 """The Shape Boltzmann Machine as pure functions: its conditionals, block Gibbs sampling and mean field.
 
-A pixel takes one of several labels. Label 0 is the reference, with no weights, so that two labels give exactly
-the binary machine. All arrays may have any leading axes, one entry for each chain.
+A pixel takes one of several labels. Label 0 is the reference, with no weights, so that two labels give
+exactly the binary machine. All arrays may have any leading axes, one entry for each chain.
 """
 
 from typing import NamedTuple

@@ -12,11 +12,11 @@ from abm_jax.learning.engine import checked_count
 from abm_jax.parallel import one_core_jit, round_up, thread_map
 from abm_jax.saving import Savable
 from abm_jax.shape import gibbs
-from abm_jax.shape.gibbs import State, Weights
+from abm_jax.shape.gibbs import Weights
 from abm_jax.shape.masks import MAX_LABELS
 from abm_jax.shape.noise import key_from
 
-MAX_SAMPLES, MAX_SWEEPS = 100_000, 1_000_000
+MAX_SAMPLES, MAX_SWEEPS = 20_000, 1_000_000
 UNKNOWN = -1
 
 Labels = Int[np.ndarray, "shapes rows cols"]
@@ -25,7 +25,7 @@ Labels = Int[np.ndarray, "shapes rows cols"]
 def checked_labels(
     shapes: Any, *, n_labels: int | None = None, size: tuple[int, int] | None = None, least: int = 0
 ) -> Labels:
-    """Shapes as one array of labels, or an error that says what is wrong. One shape counts as a list of one."""
+    """Shapes as one array of labels, or an error that says what is wrong. One shape is a list of one."""
     shapes = shapes.labels if isinstance(shapes, Shapes) else shapes
     advice = "abm.shape.load_masks reads masks of any size and kind"
     try:
@@ -47,7 +47,8 @@ def checked_labels(
     if not (valid := np.isin(given, np.arange(least, most + 1))).all():
         index = int(valid.all((1, 2)).argmin())
         raise ValueError(
-            f"shape {index} holds {given[~valid][0]:g}, but labels are whole numbers from {least} to {most}; {advice}"
+            f"shape {index} holds {given[~valid][0]:g}, but labels are whole numbers from {least} to {most};"
+            f" {advice}"
         )
     return given.astype(np.int32)
 
@@ -76,12 +77,20 @@ class Shapes(Drawable, Savable):
         return "Shapes({} of {}×{})".format(*self.labels.shape)
 
 
+def nearest(shapes: Any, training: Any) -> tuple[Int[np.ndarray, " shapes"], Int[np.ndarray, " shapes"]]:
+    """For each shape, the training shape that differs in the fewest of its known pixels, and that number."""
+    shapes = checked_labels(shapes, least=UNKNOWN)
+    training = checked_labels(training, size=(shapes.shape[1], shapes.shape[2]))
+    counts = np.stack([((training != shape) & (shape >= 0)).sum((1, 2)) for shape in shapes])
+    return counts.argmin(1), counts.min(1)
+
+
 @one_core_jit
 def _run(
     key: PRNGKeyArray, weights: Weights, starts: Array, held: Array, n_sweeps: int
 ) -> tuple[Array, gibbs.PerLabel]:
     evidence = gibbs.clamping(held, len(weights.pixel_bias) + 1)
-    state: State = gibbs.sweeps(key, weights, gibbs.start_at(weights, starts), n_sweeps, evidence)
+    state = gibbs.sweeps(key, weights, gibbs.start_at(weights, starts), n_sweeps, evidence)
     return state.labels, jax.nn.softmax(gibbs.label_logits(weights, state.hidden, evidence))
 
 
@@ -91,7 +100,7 @@ def _top_means(weights: Weights, labels: Array) -> Array:
 
 
 def in_blocks(function: Any, rng: np.random.Generator, *arrays: np.ndarray) -> Any:
-    """Call `function(key, *arrays)` on blocks of chains, on all cores. Two sizes of block keep compiling rare."""
+    """Call `function(key, *arrays)` on blocks of chains, on all cores. Blocks come in two sizes."""
     count = len(arrays[0])
     block = 8 if count <= 16 else 32
     order = np.arange(round_up(count, block)).reshape(-1, block) % count
@@ -178,6 +187,16 @@ class ShapeMachine(Drawable, Savable):
         kept = np.where((held < 0).all((1, 2)), len(self.starts), max(len(self.starts) // 4, 1))
         order = np.argsort(-agreement, kind="stable")
         return self.starts[np.take_along_axis(order, np.arange(n) % kept[:, None], axis=1).ravel()]
+
+    def given_top(self, code: Float[np.ndarray, " top"]) -> "ShapeMachine":
+        """The machine with its top layer held at `code`, such as a row of `encode`."""
+        coupling, code = self.weights.coupling, np.asarray(code, np.float32)
+        if code.shape != coupling.shape[1:] or not np.isfinite(code).all():
+            raise ValueError(f"a code is {coupling.shape[1]} finite numbers, one for each top unit")
+        bias = self.weights.hidden_bias + coupling @ code
+        return dataclasses.replace(
+            self, weights=self.weights._replace(coupling=0 * coupling, hidden_bias=bias)
+        )
 
     def encode(self, shapes: Any) -> Float[np.ndarray, "shapes top"]:
         """The mean of each top unit given each shape, by mean field."""
