@@ -1,5 +1,6 @@
 """The objects of a parse: PCA faces, outline letters and active basis templates, with their proposers."""
 
+from abm_jax.parsing.objects.cascade import Window
 from abm_jax.parsing.objects.comparison import Comparison, compare
 from abm_jax.parsing.objects.faces import FaceModel
 from abm_jax.parsing.objects.scenes import planted
@@ -11,6 +12,7 @@ __all__ = [
     "Comparison",
     "FaceModel",
     "TextModel",
+    "Window",
     "builtin_faces",
     "builtin_text",
     "compare",

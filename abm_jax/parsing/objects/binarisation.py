@@ -13,7 +13,7 @@ from abm_jax.parsing.objects import windows
 _LINE_PX = 32  # a line of text is resampled to this height
 _SURROUND = (2.0, 1.75)  # the part that is thresholded, over the window's line
 _HEIGHTS = (0.45, 1.7)  # of a letter, over that of the line
-_WIDEST = 1.45  # a wider blot, over its height, is cut up
+_MAY_BE_TWO, _WIDEST = 1.45, 1.8  # widths over heights: an m, or two letters that touch
 _CAUTION = (0.0, 0.5)  # thresholds, from Otsu's towards the ink's mean, which parts letters that touch
 
 
@@ -23,6 +23,7 @@ class Blot(NamedTuple):
     box: tuple[float, float, float, float]
     mask: Bool[np.ndarray, "rows cols"]
     is_dark: bool
+    threshold: float
 
 
 def _two_means(values: np.ndarray) -> tuple[float, float]:
@@ -35,12 +36,13 @@ def _two_means(values: np.ndarray) -> tuple[float, float]:
 
 
 def _pieces(mask: np.ndarray, top: int, left: int) -> Iterator[tuple[np.ndarray, int, int]]:
-    """A blot and its corner; or, if it is too wide, the parts on both sides of its thinnest column."""
+    """A blot and its corner; and if it is wide, the parts on both sides of its thinnest column."""
     rows, cols = mask.shape
     if rows < _HEIGHTS[0] * _LINE_PX:
         return
     if cols <= _WIDEST * rows:
         yield mask, top, left
+    if cols <= _MAY_BE_TWO * rows:
         return
     least = round(0.4 * rows)
     thickness = mask.sum(axis=0)[least:-least]
@@ -61,7 +63,8 @@ def blots(photo: Grey, line: Any) -> Iterator[Blot]:
     dark, light = _two_means(patch[top:-top:2, left:-left:2])
     for sign in (-1, 1):
         for caution in _CAUTION:
-            labels, _ = ndimage.label(sign * (patch - (dark + light) / 2) > caution * (light - dark) / 2)
+            threshold = (dark + light + sign * caution * (light - dark)) / 2
+            labels, _ = ndimage.label(sign * (patch - threshold) > 0)
             for label, (down, across) in enumerate(ndimage.find_objects(labels), 1):
                 height, middle = down.stop - down.start, (down.start + down.stop) / 2
                 fits = _HEIGHTS[0] * _LINE_PX <= height <= _HEIGHTS[1] * _LINE_PX
@@ -72,4 +75,4 @@ def blots(photo: Grey, line: Any) -> Iterator[Blot]:
                         box = np.array([row, col, row + len(mask), col + mask.shape[1]]) * step + np.tile(
                             around[:2], 2
                         )
-                        yield Blot(tuple(box.tolist()), mask, sign < 0)
+                        yield Blot(tuple(box.tolist()), mask, sign < 0, threshold)

@@ -9,12 +9,11 @@ from jaxtyping import Float, Int
 
 from abm_jax import parsing
 from abm_jax.detection.suppression import areas, intersections, suppress
-from abm_jax.drawable import Drawable
 from abm_jax.evaluation import iou
 from abm_jax.images import ImagesLike
 from abm_jax.parsing.objects import text, windows
 from abm_jax.parsing.objects.faces import FaceModel
-from abm_jax.parsing.objects.model import ObjectModel
+from abm_jax.parsing.objects.model import ObjectModel, Pictured
 from abm_jax.progress import progress_bar
 from abm_jax.recognition.boxes import boxed_photos
 
@@ -25,7 +24,7 @@ _RANKINGS = ("AdaBoost alone", "parse", "before the chain", "generative model al
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Drawable):
+class Comparison(Pictured):
     """False alarms at equal recall.
 
     Attributes:

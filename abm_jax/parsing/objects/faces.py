@@ -15,7 +15,7 @@ from abm_jax.parsing.candidates import Candidate, gaussian_cost
 from abm_jax.parsing.objects import cascade, windows
 from abm_jax.parsing.objects.cascade import Window
 from abm_jax.parsing.objects.eigenfaces import LIGHTING_SIGMA_PX, N_COMPONENTS, SIDE_PX, Eigenspace, unlit
-from abm_jax.parsing.objects.model import ObjectModel, parameter_cost, pixel_box
+from abm_jax.parsing.objects.model import ObjectModel, noise_cost, parameter_cost, pixel_box
 from abm_jax.parsing.picture import Picture
 
 SIZE = (SIDE_PX, SIDE_PX)
@@ -26,10 +26,11 @@ _POSES = np.array(
     list(itertools.product(_SHIFTS, _SHIFTS, (0.86, 0.98, 1.1), np.radians([-16, -8, 0, 8, 16])))
 )
 _COMPONENT_COUNTS = (10, 20, 40, 80, N_COMPONENTS)
+_MOST_HIDDEN = 0.25  # faces that touch both live; with more in common they are rivals
 _N_LIGHTING_PARAMETERS = 2 * SIDE_PX**2 / (4 * math.pi * LIGHTING_SIGMA_PX**2)
 # Pixels are not independent, so the likelihood ratio is tempered. It counts so many nats for each standard
 # deviation that it has on look-alikes, and gives even odds so many of those above their mean.
-_NATS_PER_DEVIATION, _EVEN_DEVIATIONS = 2.5, 2.0
+_NATS_PER_DEVIATION, _EVEN_DEVIATIONS = 2.5, 3.5
 
 
 @functools.cache
@@ -69,10 +70,13 @@ class FaceModel(ObjectModel):
 
     def explain(self, picture: Picture, found: Sequence[Window]) -> list[Candidate]:
         """A face for each window, in its likeliest pose."""
-        photo = picture.grey / 255
-        return [self._candidate(photo, window) for window in found]
+        photo, claimed, candidates = picture.grey / 255, np.zeros(picture.shape, bool), []
+        for window in found:
+            candidates.append(face := self._candidate(photo, window, claimed))
+            claimed[face.window] |= face.mask & (face.over_clutter > 0)
+        return candidates
 
-    def _candidate(self, photo: Grey, window: Window) -> Candidate:
+    def _candidate(self, photo: Grey, window: Window, claimed: np.ndarray) -> Candidate:
         patches = posed(cascade.example(photo, window.box, SIZE))
         ratios = self.log_ratios(patches)
         (down, across, scale, angle), patch = _POSES[ratios.argmax()], patches[ratios.argmax()]
@@ -83,6 +87,8 @@ class FaceModel(ObjectModel):
         rows, cols = np.ogrid[top:bottom, left:right]
         points = (cols + 0.5 - col + 1j * (rows + 0.5 - row)) * np.exp(1j * angle) / side
         mask = abs(points.real) ** 3 + abs(points.imag) ** 3 <= 0.5**3
+        if (behind := claimed[top:bottom, left:right])[mask].mean() < _MOST_HIDDEN:
+            mask &= ~behind
         pixels, at = (
             255 * photo[top:bottom, left:right],
             SIDE_PX * (np.array([points.imag, points.real]) + 0.5) - 0.5,
@@ -100,7 +106,8 @@ class FaceModel(ObjectModel):
             precision = (255 * contrast.mean() * side / SIDE_PX) ** 2 / (np.mean(residuals**2) + 1)
             prior = float(np.sum(used**2 / variances + np.log1p(variances * precision)) / 2)
             fits.append((gaussian_cost(residuals), prior, rendering, used / np.sqrt(variances)))
-        cost, prior, rendering, whitened = min(fits, key=lambda fit: fit[0] + fit[1])
+        _, prior, rendering, whitened = min(fits, key=lambda fit: fit[0] + fit[1])
+        tones = np.searchsorted(np.quantile(rendering[mask], [0.25, 0.5, 0.75]), rendering[mask])
         deviations = (float(ratios.max()) - self.ratio_mean) / self.ratio_spread
         evidence = _NATS_PER_DEVIATION * (deviations - _EVEN_DEVIATIONS)
         return Candidate(
@@ -108,7 +115,7 @@ class FaceModel(ObjectModel):
             box=box,
             mask=mask,
             rendering=rendering,
-            cost=cost,
+            cost=noise_cost(pixels[mask], rendering[mask], tones),
             prior_cost=prior
             + math.log(photo.size * len(_POSES))
             + parameter_cost(_N_LIGHTING_PARAMETERS, mask.sum()),

@@ -2,15 +2,17 @@
 
 import abc
 import dataclasses
+import importlib
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import ndimage, special
 
 from abm_jax.drawable import Drawable
 from abm_jax.images import Grey, ImageLike
-from abm_jax.parsing.candidates import Candidate
+from abm_jax.parsing.candidates import NOISE_SIGMA, Candidate, gaussian_cost
 from abm_jax.parsing.objects import windows
 from abm_jax.parsing.objects.cascade import Cascade, Window
 from abm_jax.parsing.picture import Picture, prepare
@@ -19,8 +21,16 @@ from abm_jax.saving import Savable
 _LEAST_HEIGHT_PX = 8  # below it the photograph would be enlarged to many times its size
 
 
+class Pictured(Drawable):
+    """A result whose picture is registered on first use, so that other plots need not import this package."""
+
+    def figure(self) -> Any:
+        importlib.import_module("abm_jax.plot.parsing_objects")
+        return super().figure()
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ObjectModel(Savable, Drawable, abc.ABC):
+class ObjectModel(Savable, Pictured, abc.ABC):
     """A proposer: called with a photograph, it returns the candidates that `parse` chooses among.
 
     Attributes:
@@ -78,6 +88,28 @@ def onto_pixels(values: Grey, spanning: Any, box: tuple[int, int, int, int]) -> 
     return windows.cut(values, own, (box[2] - box[0], box[3] - box[1]))
 
 
-def parameter_cost(count: float, n_pixels: int) -> float:
+def parameter_cost(count: float, n_pixels: float) -> float:
     """The nats for so many numbers, each as precise as the pixels can tell."""
     return count * math.log(n_pixels + 1) / 2
+
+
+def _histogram_cost(values: np.ndarray) -> float:
+    levels = np.round(values - values.min() + 4 * NOISE_SIGMA).astype(int)
+    counts = np.bincount(levels, minlength=levels.max() + round(4 * NOISE_SIGMA) + 1)
+    entropy = special.entr(ndimage.gaussian_filter1d(counts / len(values), NOISE_SIGMA)).sum()
+    n_cells = math.exp(entropy) / (4 * NOISE_SIGMA)
+    return len(values) * entropy + parameter_cost(n_cells + 1, len(values) / n_cells)
+
+
+def noise_cost(pixels: np.ndarray, rendering: np.ndarray, groups: np.ndarray) -> float:
+    """The nats for pixels whose noise differs between groups that the model knows, such as edge and interior.
+
+    Each group takes the cheapest of a Gaussian about the rendering, a histogram about it, and a histogram of
+    its grey levels, which suits burnt-out pixels. A Gaussian alone would lose to the regions' histograms.
+    """
+    residuals, total = pixels - rendering, 0.0
+    for group in np.unique(groups):
+        own = groups == group
+        gaussian = gaussian_cost(residuals[own]) + parameter_cost(1, own.sum())
+        total += min(gaussian, _histogram_cost(residuals[own]), _histogram_cost(pixels[own])) + math.log(3)
+    return min(total, gaussian_cost(residuals))

@@ -13,9 +13,9 @@ from abm_jax.core.filters import gabor_bank
 from abm_jax.detection.detect import check_options, detect
 from abm_jax.detection.results import Detection
 from abm_jax.images import Grey, ImageLike
-from abm_jax.parsing.candidates import Candidate, gaussian_cost
+from abm_jax.parsing.candidates import Candidate
 from abm_jax.parsing.objects import windows
-from abm_jax.parsing.objects.model import onto_pixels, parameter_cost, pixel_box
+from abm_jax.parsing.objects.model import noise_cost, onto_pixels, parameter_cost, pixel_box
 from abm_jax.parsing.picture import Picture, prepare
 
 _SHADING_SIGMA, _REACH = 0.35, 0.5  # in filter radii: what the strokes leave to the shading, and their width
@@ -53,7 +53,7 @@ def _candidate(grey: Grey, found: Detection, kind: str, log_odds: float) -> Cand
         box=box,
         mask=mask,
         rendering=rendering.clip(0, 255),
-        cost=gaussian_cost((grey[box[0] : box[2], box[1] : box[3]] - rendering)[mask]),
+        cost=noise_cost(grey[box[0] : box[2], box[1] : box[3]][mask], rendering[mask], np.zeros(mask.sum())),
         prior_cost=math.log(grey.size)
         + len(places) * math.log(n_moves)
         + parameter_cost(n_parameters, hull.sum()),
@@ -81,5 +81,5 @@ def from_template(template: Any, kind: str = "object", **options: Any) -> Callab
 
     A match has even odds against clutter at the threshold, and must still win its pixels from the regions.
     """
-    check_options(template, options.get("max_detections"), options.get("threshold"))
+    check_options(template, **options)
     return _TemplateProposer(template, kind, options)

@@ -9,13 +9,14 @@ import numpy as np
 from jaxtyping import Float
 from scipy import ndimage
 
+from abm_jax.detection.suppression import areas, intersections
 from abm_jax.evaluation import iou
 from abm_jax.images import Grey
-from abm_jax.parsing.candidates import Candidate, gaussian_cost
+from abm_jax.parsing.candidates import Candidate
 from abm_jax.parsing.objects import windows
 from abm_jax.parsing.objects.binarisation import Blot, blots
 from abm_jax.parsing.objects.cascade import Window
-from abm_jax.parsing.objects.model import ObjectModel, onto_pixels, parameter_cost, pixel_box
+from abm_jax.parsing.objects.model import ObjectModel, noise_cost, onto_pixels, parameter_cost, pixel_box
 from abm_jax.parsing.objects.outlines import Alphabet
 from abm_jax.parsing.picture import Picture
 from abm_jax.parsing.regions import surface_terms
@@ -26,10 +27,13 @@ LINE = (0.75, 1.0)  # the share of a window that its line of text fills
 _SAME_BLOT_IOU = 0.8
 _RIM = 3  # the pixels of paper around a blot that count towards its two tones
 _LEAST_PIXELS = 10
+_DEPTHS_PX = (1.1, 1.5, 2.5, 4)
+_OUTCLASSED_NATS = 2.0
 _TEMPER = 0.25  # neighbouring points of an edge stray together
 # A letter's log-odds against a look-alike: a logistic regression on the blots of the training photographs
 _PER_LENGTH, _PER_SHAPE_NAT, _PER_TONE_NAT, _BIAS = 1.0, -0.02, 8.6, -7.9
 _PER_WINDOW_LOG_ODDS = 0.5
+_SUPPORT = (-4.0, 2.0)  # the least and most that a neighbour adds
 
 
 def lines(boxes: Any) -> Float[np.ndarray, "*boxes 4"]:
@@ -47,6 +51,38 @@ def _two_tone_gain(photo: Grey, blot: Blot, step: float) -> float:
     return float(np.log((tones.var() + 1e-6) / (left.var() + 1e-6)) / 2)
 
 
+def _worth_trying(letters: list[Candidate]) -> list[Candidate]:
+    """Drop those that mostly coincide with a much likelier one: holes, fragments and merged letters."""
+    boxes, odds = (
+        np.reshape([each.box for each in letters], (-1, 4)),
+        np.array([each.over_clutter for each in letters]),
+    )
+    kept: list[int] = []
+    for index in np.argsort(-odds):
+        coincide = intersections(boxes[index], boxes[kept]) > 0.6 * np.minimum(
+            areas(boxes[index]), areas(boxes[kept])
+        )
+        if not (odds[kept][coincide] > odds[index] + _OUTCLASSED_NATS).any():
+            kept.append(index)
+    return [letters[index] for index in kept]
+
+
+def _with_neighbours(letters: list[Candidate]) -> list[Candidate]:
+    """Letters come in rows: each gains the evidence of the best one beside it, and loses if there is none."""
+    top, left, bottom, right = np.reshape([letter.box for letter in letters], (-1, 4)).T
+    heights, is_dark = bottom - top, np.array([letter.parameters["is_dark"] for letter in letters])
+    evidence = np.array([letter.over_clutter - letter.parameters["adaboost_prior"] for letter in letters])
+    supported = []
+    for k, letter in enumerate(letters):
+        gap, taller = np.maximum(left - right[k], left[k] - right), np.maximum(heights, heights[k])
+        level = np.minimum(bottom, bottom[k]) - np.maximum(top, top[k]) > taller / 2
+        beside = level & (is_dark == is_dark[k]) & (gap > -0.15 * taller) & (gap < taller)
+        beside[k] = False
+        support = min(evidence[beside].max(initial=_SUPPORT[0]), _SUPPORT[1])
+        supported.append(dataclasses.replace(letter, over_clutter=float(letter.over_clutter + support)))
+    return supported
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TextModel(ObjectModel):
     """Finds level lines of print, and explains their letters by the `alphabet`; from `train_text`."""
@@ -62,7 +98,7 @@ class TextModel(ObjectModel):
                 if iou(blot.box, seen[blot.is_dark]).max(initial=0) <= _SAME_BLOT_IOU:
                     seen[blot.is_dark] = np.vstack([seen[blot.is_dark], blot.box])
                     candidates.append(self._candidate(photo, blot, window))
-        return [candidate for candidate in candidates if candidate]
+        return _with_neighbours(_worth_trying([candidate for candidate in candidates if candidate]))
 
     def _candidate(self, photo: Grey, blot: Blot, window: Window) -> Candidate | None:
         top, left, bottom, right = box = pixel_box(blot.box, photo.shape)
@@ -70,18 +106,22 @@ class TextModel(ObjectModel):
             return None
         step = (blot.box[2] - blot.box[0]) / len(blot.mask)
         rimmed = blot.box + _RIM * step * np.array([-1, -1, 1, 1])
-        inked = np.pad(blot.mask, _RIM).astype(np.float32)
-        mask = onto_pixels(inked, rimmed, box) >= 0.5
+        cover = onto_pixels(np.pad(blot.mask, _RIM).astype(np.float32), rimmed, box)
+        pixels = 255 * photo[top:bottom, left:right]
+        # The photograph may be finer than the blot, so its own pixels settle the edge.
+        mask = (cover > 0.15) & ((pixels < 255 * blot.threshold) == blot.is_dark)
         if mask.sum() < _LEAST_PIXELS:
             return None
 
-        # The ink has quadratic shading, and fades into the paper as the lens blurs it.
-        pixels = 255 * photo[top:bottom, left:right]
-        blurred = [
-            onto_pixels(ndimage.gaussian_filter(inked, sigma), rimmed, box).ravel() for sigma in (0.5, 1.5)
-        ]
-        terms = np.column_stack([surface_terms(np.arange(mask.size), mask.shape), *blurred])
-        shading = np.linalg.lstsq(terms[mask.ravel()], pixels[mask], rcond=1e-4)[0]
+        # The ink has quadratic shading, and a tone of its own at each depth, since the lens blurs the edge.
+        rings = np.searchsorted(_DEPTHS_PX, ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1])
+        terms = np.hstack(
+            [
+                surface_terms(np.arange(mask.size), mask.shape)[:, 1:],
+                np.eye(len(_DEPTHS_PX) + 1)[rings.ravel()],
+            ]
+        )
+        shading, _, n_terms, _ = np.linalg.lstsq(terms[mask.ravel()], pixels[mask], rcond=1e-4)
         rendering = (terms @ shading).reshape(mask.shape).clip(0, 255)
 
         fit = self.alphabet.fit(blot.mask)
@@ -95,13 +135,14 @@ class TextModel(ObjectModel):
             box=box,
             mask=mask,
             rendering=rendering,
-            cost=gaussian_cost((pixels - rendering)[mask]),
-            prior_cost=prior + parameter_cost(len(shading), mask.sum()),
+            cost=noise_cost(pixels[mask], rendering[mask], rings[mask]),
+            prior_cost=prior + parameter_cost(n_terms, mask.sum()),
             probability=window.probability,
             over_clutter=evidence + _PER_WINDOW_LOG_ODDS * window.score,
             parameters={
                 "character": fit.character,
                 "font": fit.font,
+                "is_dark": blot.is_dark,
                 "control_points": (fit.outline * step + blot.box[:2] - 0.5).round(1).tolist(),
                 "adaboost_prior": _PER_WINDOW_LOG_ODDS * window.score,
             },
