@@ -15,7 +15,7 @@ from abm_jax.cache import use_compilation_cache
 from abm_jax.cli.options import dask_executor, report
 from abm_jax.parallel import is_out_of_memory
 
-_MODULES = ["demo", "learn", "train", "detect", "align", "cluster", "texture", "data", "reproduce"]
+_MODULES = ["demo", "learn", "train", "detect", "align", "cluster", "texture", "parse", "data", "reproduce"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:

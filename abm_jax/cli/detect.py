@@ -61,20 +61,15 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser.set_defaults(run=run)
 
 
-def _printable(name: str) -> str:
-    """A name, escaped if it holds line breaks or terminal codes."""
-    return name if name.isprintable() else ascii(name)
-
-
 def _table_rows(path: Path, found: tuple[abm.Detection, ...]) -> str:
-    name = _printable(str(path))
+    name = options.printable(str(path))
     rows = [
         f"{one.score:7.1f} {one.center[0]:7.1f} {one.center[1]:7.1f} {one.scale:6.2f} {one.angle_deg:7.2f} "
         f"{'yes' if one.flipped else 'no':>7} {one.stretch:7.2f}  {label}"
         for whole in found
         for label, one in [
             (name, whole),
-            *((f"  + {_printable(key)}", fit) for key, fit in whole.parts.items()),
+            *((f"  + {options.printable(key)}", fit) for key, fit in whole.parts.items()),
         ]
     ]
     return "\n".join(rows) or f"{'nothing here':<{_HEADER.index('image')}}{name}"

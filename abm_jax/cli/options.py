@@ -31,6 +31,11 @@ def report(problem: object) -> None:
     print(f"abm: {problem}", file=sys.stderr)
 
 
+def printable(name: str) -> str:
+    """A name, escaped if it holds line breaks or terminal codes."""
+    return name if name.isprintable() else ascii(name)
+
+
 def size(text: str) -> tuple[int, int]:
     """ROWSxCOLS, or one number for a square."""
     if not re.fullmatch(r"\s*\d+\s*([xX×,]\s*\d+\s*)?", text):

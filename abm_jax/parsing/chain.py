@@ -1,7 +1,7 @@
 """The Markov chain. Each move leaves exp(−energy / temperature) invariant.
 
 A region is a connected set of atoms, held as the bits of an integer. Splits, merges and boundary moves are
-Swendsen-Wang cuts (Barbu and Zhu): a cluster is grown along random bonds inside one region, and changes hands.
+Swendsen-Wang cuts (Barbu and Zhu): a cluster grows along random bonds inside one region, and changes hands.
 """
 
 import itertools

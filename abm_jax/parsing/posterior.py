@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ from abm_jax.parsing.atoms import CUE_PIXELS, Atoms, cue_image, enlarged, find_a
 from abm_jax.parsing.candidates import NOISE_SIGMA, Candidate
 from abm_jax.parsing.cues import N_GRAINS, Palette, directional_slopes, grain_counts
 from abm_jax.parsing.picture import Picture
-from abm_jax.parsing.regions import N_TERMS, RegionModels
+from abm_jax.parsing.regions import MODELS, N_TERMS, RegionModels
 
 N_ATOMS = 700
+_USUAL_EDGE_LOG_ODDS = -2.0  # that a border is a boundary, before the picture is seen
 _LEAST_PIXELS = 64 * 64  # the prior shrinks with the picture, but not so far that noise would pay for regions
 
 
@@ -27,25 +28,27 @@ class Prior:
 
     per_region: float = 500.0
     per_parameter: float = 10.0
-    area: float = 4.0  # times each region's area to the power 0.9, which favours few and large regions
-    boundary: float = 0.0  # for each pixel's length of boundary
-    edge: float = 40.0  # refunded on that length for each unit of the edge detector's log-odds
+    area: float = 5.0  # times each region's area to the power 0.9, which favours few and large regions
+    texture: float = 0.03  # for each pixel of a textured region, so that a faint grain is not called one
+    boundary: float = 70.0  # for each pixel's length of boundary
+    edge: float = 40.0  # refunded on that length for each nat of the edge detector's log-likelihood ratio
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            if not 0 <= getattr(self, field.name) < math.inf:
-                raise ValueError(f"{field.name} must be 0 or more, not {getattr(self, field.name)}")
+            if not abs(getattr(self, field.name)) < 1e9:
+                raise ValueError(
+                    f"{field.name} must be a number of nats under 1e9, not {getattr(self, field.name)}"
+                )
 
     def coarser(self, coarseness: float) -> "Prior":
         """The prior for fewer regions, or for more if `coarseness` is below 1."""
-        if not 0 < coarseness < math.inf:
-            raise ValueError(f"coarseness must be positive, not {coarseness}")
-        return Prior(
+        if not 0.01 <= coarseness <= 100:
+            raise ValueError(f"coarseness must be from 0.01 to 100, not {coarseness}")
+        return replace(
+            self,
             per_region=self.per_region * coarseness,
-            per_parameter=self.per_parameter,
             area=self.area * coarseness,
-            boundary=max(self.boundary + self.edge * math.log(coarseness), 0),
-            edge=self.edge,
+            boundary=self.boundary + self.edge * math.log(coarseness) / 2,
         )
 
 
@@ -106,10 +109,12 @@ class Posterior:
         n_pixels, atoms = evidence.labels.size, evidence.atoms
         self.scale = max(n_pixels, _LEAST_PIXELS) / CUE_PIXELS
         lengths = atoms.lengths * (CUE_PIXELS / max(atoms.labels.size, _LEAST_PIXELS)) ** 0.5
-        self.border_costs = self.scale * lengths * (prior.boundary - prior.edge * evidence.edge_log_odds)
+        edge_ratios = evidence.edge_log_odds - _USUAL_EDGE_LOG_ODDS
+        self.border_costs = self.scale * lengths * (prior.boundary - prior.edge * edge_ratios)
         self._model_costs = self.scale * (
             prior.per_region + prior.per_parameter * evidence.models.n_parameters
         )
+        self._pixel_costs = prior.texture * np.equal(MODELS, "textured")
         self._area_cost = prior.area * self.scale**0.1
         self.footprints = [self._footprint(candidate) for candidate in self.candidates]
         self._boxes = np.array([candidate.box for candidate in self.candidates], int).reshape(-1, 4)
@@ -120,7 +125,8 @@ class Posterior:
     ) -> Float[np.ndarray, "*regions models"]:
         """The energy of regions under each model, from their statistics and their borders' summed costs."""
         shape = self._area_cost * rows[..., -1] ** 0.9 + outline_costs / 2
-        return self.evidence.models.costs(rows) + self._model_costs + shape[..., None]
+        of_models = self._model_costs + self._pixel_costs * rows[..., -1:]
+        return self.evidence.models.costs(rows) + of_models + shape[..., None]
 
     def rivals(self, index: int) -> frozenset[int]:
         """The other candidates that share a pixel with this one."""

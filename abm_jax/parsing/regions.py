@@ -69,11 +69,12 @@ class RegionModels:
     def n_parameters(self) -> Float[np.ndarray, "models"]:
         channels, cells = self.n_channels, len(self.palette)
         spread = channels * (channels + 1) / 2
-        return np.array([channels + spread, cells, cells + N_GRAINS, N_TERMS * channels + spread])
+        # A histogram also pays for the shape of a cell, lest it undercut the Gaussian on a flat picture.
+        return channels + spread + np.array([0, cells, cells + N_GRAINS, (N_TERMS - 1) * channels])
 
     @cached_property
     def _ridges(self) -> Float[np.ndarray, "2 size size"]:
-        """Added to the Gram matrix for each pixel: noise, and a brake on the slopes that is total if uniform."""
+        """Added to the Gram matrix for each pixel: noise, and a brake on slopes that is total if uniform."""
         noise = [NOISE_SIGMA**2] * self.n_channels
         return np.stack([np.diag([1e-9, *[brake] * (N_TERMS - 1), *noise]) for brake in (1e12, 1e-8)])
 

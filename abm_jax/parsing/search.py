@@ -1,7 +1,7 @@
 """Parsing a picture: anneal several chains, go on with the best, and keep the distinct good parses."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -11,13 +11,13 @@ from abm_jax.parsing.chain import Chain, State
 from abm_jax.parsing.metrics import overlaps, table_agreement
 from abm_jax.parsing.picture import Picture, prepare
 from abm_jax.parsing.posterior import N_ATOMS, Evidence, Posterior, Prior
-from abm_jax.parsing.proposals import data_driven
+from abm_jax.parsing.proposals import Proposals, data_driven
 from abm_jax.parsing.results import History, Parse, describe
 
 N_MOVES = 12_000
 HOT = 100.0  # the first temperature, in a picture of the size that the prior is stated for; the last is 1
 REGION_SHARES = {"split_or_merge": 0.3, "move_boundary": 0.68, "switch_model": 0.02}
-MAX_ATOMS = 3000
+_LIMITS = {"n_moves": (1, 10**7), "n_parses": (1, 100), "n_atoms": (1, 3000), "seed": (0, 2**64)}
 MAX_CANDIDATES = 20_000
 _N_STARTS = 4
 _TRIES_PER_CANDIDATE = 3  # in each run
@@ -25,14 +25,19 @@ _LEAST_DIFFERENCE_BITS = 0.15  # the variation of information between parses tha
 
 
 def anneal(
-    chain: Chain, n_moves: int, *, hot: float = HOT, n_stages: int = 20
+    chain: Chain,
+    n_moves: int,
+    *,
+    hot: float = HOT,
+    shares: Mapping[str, float] = REGION_SHARES,
+    n_stages: int = 20,
 ) -> Iterator[tuple[int, State]]:
     """Cool the chain to temperature 1, and yield the moves tried so far and the state after each stage.
 
     Births and deaths come on top of `n_moves`. Early stages are short, since most happens in them.
     """
     n_births = _TRIES_PER_CANDIDATE * int(np.count_nonzero(chain.proposals.birth_weights))
-    shares = {name: share * n_moves for name, share in REGION_SHARES.items()} | {"birth_or_death": n_births}
+    shares = {name: share * n_moves for name, share in shares.items()} | {"birth_or_death": n_births}
     done, hot = 0, max(hot * chain.posterior.scale, 1)
     for progress in np.linspace(0, 1, n_stages + 1)[1:] ** 2:
         chain.temperature, goal = float(hot ** (1 - progress)), round(progress * (n_moves + n_births))
@@ -40,6 +45,25 @@ def anneal(
         if progress == 1:
             chain.settle_objects()
         yield (done := goal), chain.state()
+
+
+def search(
+    posterior: Posterior, proposals: Proposals, *, n_moves: int = N_MOVES, seed: int = 0
+) -> Iterator[tuple[Chain, int, State]]:
+    """Spend half the moves on a few chains from one region, and half on reheating the best of them.
+
+    Yields the chain at work, the moves that it has tried and its state, after each stage.
+    """
+    moves: dict[Chain, int] = {}
+    for each in np.random.SeedSequence(seed).generate_state(_N_STARTS).tolist():
+        chain = Chain(posterior, proposals, seed=each)
+        yield chain, 0, chain.state()
+        for done, state in anneal(chain, -(-n_moves // (2 * _N_STARTS))):
+            moves[chain] = done
+            yield chain, done, state
+    chain = min(moves, key=lambda each: each.energy)
+    for done, state in anneal(chain, -(-n_moves // 2), n_stages=12):
+        yield chain, moves[chain] + done, state
 
 
 def parse(
@@ -65,25 +89,15 @@ def parse(
         n_parses: The most parses kept: the best, and its `alternatives`.
         n_atoms: About how many superpixels the regions are made of.
     """
-    for name, count, most in (
-        ("n_moves", n_moves, 10**8),
-        ("n_parses", n_parses, 100),
-        ("n_atoms", n_atoms, MAX_ATOMS),
-    ):
-        if not (isinstance(count, int | np.integer) and 1 <= count <= most):
-            raise ValueError(f"{name} must be a whole number from 1 to {most}, not {count!r}")
+    check_options(n_moves=n_moves, n_parses=n_parses, n_atoms=n_atoms, seed=seed)
     prior, picture = (prior or Prior()).coarser(coarseness), prepare(image)
-    seeds = np.random.SeedSequence(seed).generate_state(_N_STARTS).tolist()
     posterior = Posterior(Evidence.measure(picture, n_atoms), prior, _gather(picture, candidates, proposers))
-    proposals = data_driven(posterior)
-    chains = [Chain(posterior, proposals, seed=each) for each in seeds]
-    runs = [[(0, chain.state()), *anneal(chain, -(-n_moves // (2 * _N_STARTS)))] for chain in chains]
-    chain, run = min(zip(chains, runs, strict=True), key=lambda pair: pair[0].energy)
-    so_far = run[-1][0]
-    run += [(so_far + done, state) for done, state in anneal(chain, -(-n_moves // 2), n_stages=12)]
+    stages = list(search(posterior, data_driven(posterior), n_moves=n_moves, seed=seed))
+    chain = stages[-1][0]
+    run = [(done, state) for each, done, state in stages if each is chain]
 
     parses = []
-    for state in _distinct([state for each in runs for _, state in each[1:]], posterior, n_parses):
+    for state in _distinct([state for _, done, state in stages if done], posterior, n_parses):
         chain.restore(state)
         chain.settle_objects()
         parses.append(describe(chain))
@@ -96,6 +110,14 @@ def parse(
             picture, posterior.evidence.labels, tuple(state for _, state in run), posterior.candidates
         ),
     )
+
+
+def check_options(**counts: int) -> None:
+    """Refuse the whole-number options of `parse` that are out of range."""
+    for name, count in counts.items():
+        least, most = _LIMITS[name]
+        if not (isinstance(count, int | np.integer) and least <= count <= most):
+            raise ValueError(f"{name} must be a whole number from {least} to {most}, not {count!r}")
 
 
 def _gather(

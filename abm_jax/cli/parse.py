@@ -1,0 +1,124 @@
+"""`abm parse`: explain photographs as regions, faces, letters and the objects of your own templates."""
+
+import argparse
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+import abm_jax as abm
+from abm_jax.cli import options
+from abm_jax.cli.thresholds import with_calibration
+from abm_jax.files import atomic_write
+
+_ENDINGS = (".parse.json", ".labels.png", ".synthesis.png", ".parse.png", ".chain.gif")
+
+
+def register(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser(
+        "parse",
+        help="explain photographs as regions and objects",
+        description="Parse each image by data-driven MCMC. For NAME.jpg it writes the graph NAME.parse.json, "
+        "the label map NAME.labels.png, NAME.synthesis.png, and the figure NAME.parse.png.",
+    )
+    add = parser.add_argument
+    options.add_images(parser)
+    add("-o", "--out", type=Path, default=Path("parses"), metavar="DIR", help="where to write (parses)")
+    add("--animate", action="store_true", help="also write the chain's progress, NAME.chain.gif")
+    add("--json", action="store_true", help="print one line of JSON an image")
+    add("--coarseness", type=float, default=1.0, metavar="K", help="above 1 gives fewer regions (1)")
+    add("--moves", type=int, metavar="N", help="moves tried on regions (12000)")
+    add("--parses", type=int, metavar="N", help="the most distinct parses kept (3)")
+    add("--atoms", type=int, metavar="N", help="superpixels that the regions are made of (700)")
+    add("--seed", type=int, default=0, metavar="N", help="fixes the chain (0)")
+    add = parser.add_argument_group("objects").add_argument
+    add("--faces", action="store_true", help="look for faces, with the built-in model")
+    add("--text", action="store_true", help="look for letters, with the built-in model")
+    add(
+        "--model",
+        "--template",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE.npz",
+        help="a template from `abm learn`, whose objects take the file's name, or a face or text model; "
+        "may be repeated",
+    )
+    options.add_poses(parser, "for templates: as `abm detect`")
+    parser.set_defaults(run=run)
+
+
+def _proposer(path: Path, args: argparse.Namespace) -> Any:
+    model = abm.load(path)
+    if isinstance(model, abm.parsing.objects.FaceModel | abm.parsing.objects.TextModel):
+        return model
+    model = with_calibration(getattr(model, "template", model), path)  # an alignment holds one
+    poses = {"scales": args.scales, "angles_deg": args.angles, "flip": args.flip}
+    try:
+        return abm.parsing.objects.from_template(model, path.stem, **poses)
+    except TypeError:
+        raise ValueError(f"{path} holds a {type(model).__name__}, which cannot propose objects") from None
+
+
+def _outputs(batch: options.Batch, folder: Path) -> dict[Path, list[Path]]:
+    """Each image's files, numbered where two images have one name."""
+    outputs, taken = {}, set[str]()
+    for path in dict.fromkeys(batch.paths):
+        name, number = path.stem, 1
+        while name.casefold() in taken:
+            name = f"{path.stem}-{(number := number + 1)}"
+        taken.add(name.casefold())
+        outputs[path] = [folder / f"{name}{ending}" for ending in _ENDINGS]
+    return outputs
+
+
+def _save_png(pixels: np.ndarray, path: Path) -> None:
+    with atomic_write(path) as file:
+        Image.fromarray(pixels).save(file, "png")
+
+
+def run(args: argparse.Namespace) -> int:
+    from abm_jax.parsing.search import check_options
+
+    given = {"n_moves": args.moves, "n_parses": args.parses, "n_atoms": args.atoms, "seed": args.seed}
+    counts = {name: count for name, count in given.items() if count is not None}
+    check_options(**counts)
+    prior, batch = abm.parsing.Prior().coarser(args.coarseness), options.Batch(args.images)
+    outputs = _outputs(batch, args.out)
+    batch.check_outputs(
+        None, *(file for files in outputs.values() for file in files), other_inputs=args.model
+    )
+    proposers = [_proposer(path, args) for path in args.model]
+    args.out.expanduser().mkdir(parents=True, exist_ok=True)
+    if args.faces:
+        proposers.append(abm.parsing.objects.builtin_faces())
+    if args.text:
+        proposers.append(abm.parsing.objects.builtin_text())
+
+    def work(path: Path) -> Any:
+        result = abm.parsing.parse(path, proposers=proposers, prior=prior, **counts)
+        graph, labels, synthesis, figure, animation = outputs[path]
+        result.save(graph)
+        _save_png(result.labels.astype(np.uint16), labels)
+        _save_png(result.synthesise(seed=args.seed), synthesis)
+        abm.plot.save(result.figure(), figure)
+        if args.animate:
+            result.animate(animation)
+        return result
+
+    for path, result in batch.each(work, "parsing"):
+        graph = str(outputs[path][0])
+        if args.json:
+            objects = [
+                {"kind": each.kind, "box": each.box, "log_odds": each.log_odds} for each in result.objects
+            ]
+            line = {"regions": len(result.regions), "objects": objects, "energy": result.energy}
+            print(json.dumps({"path": str(path), "graph": graph, **line}), flush=True)
+        else:
+            kinds = Counter(each.kind for each in result.objects)
+            found = [f"regions {len(result.regions)}", *(f"{kind} {n}" for kind, n in kinds.items())]
+            print(options.printable(f"{path}: {', '.join(found)}: {graph}"), flush=True)
+    return batch.status
