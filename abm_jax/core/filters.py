@@ -118,6 +118,27 @@ def saturate(response: SameArray, saturation: Float[ArrayLike, ""]) -> SameArray
     return saturation * namespace(response, saturation).tanh(response * (1 / saturation))
 
 
+def quick_tanh(values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """tanh of values that are not negative, to 2e-5 and never above 1, in half the operations.
+
+    That serves a search. Learning needs `saturate`, which keeps strong responses in their order.
+    """
+    values = lax.select(values < 6, values, jnp.full_like(values, 6))
+    square = values * values
+    above = (0.00149554236 * square + 0.114472557) * square + 0.999971154
+    below = ((5.51852933e-5 * square + 0.0174873415) * square + 0.447713922) * square + 1
+    return values * above / below
+
+
+def normalise(
+    energy: Float[Array, "orientations rows cols"], config: Config
+) -> Float[Array, "orientations rows cols"]:
+    """An image's energy over its local mean."""
+    mean = stored(lambda: orientation_mean(energy))
+    local_mean = valid_local_mean(jnp.pad(mean, config.window_radius, mode="reflect"), config)
+    return energy * inverse_normaliser(local_mean, local_mean.max(), config)
+
+
 @jax.jit
 def gabor_energy(
     image: Float[AnyArray, "rows cols"], config: Config
@@ -131,10 +152,7 @@ def normalised_energy(
     image: Float[AnyArray, "rows cols"], config: Config
 ) -> Float[Array, "orientations rows cols"]:
     """Gabor energy over its local mean: the response r, before saturation."""
-    energy = gabor_energy(image, config)
-    mean = stored(lambda: orientation_mean(energy))
-    local_mean = valid_local_mean(jnp.pad(mean, config.window_radius, mode="reflect"), config)
-    return energy * inverse_normaliser(local_mean, local_mean.max(), config)
+    return normalise(gabor_energy(image, config), config)
 
 
 @jax.jit

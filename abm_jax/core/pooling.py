@@ -63,14 +63,13 @@ def unflatten(line: Array, cols: int, config: Config) -> Array:
     return line.reshape(*line.shape[:-1], -1, cols)[..., : cols - spare]
 
 
-def valid_max1(padded: Array, config: Config) -> Array:
-    """MAX1 of (orientations, rows, cols) maps wherever every move fits: `max_shift` less on every side."""
+def pool_planes(padded: Array, config: Config) -> Array:
+    """`pool_plane` at every orientation of (orientations, rows, cols) maps."""
 
     def plane(orientation: Array) -> Array:
         return window(padded, (orientation, 0, 0), (1, *padded.shape[1:]))[0]
 
-    lines = lax.map(lambda orientation: pool_plane(plane, orientation, config), jnp.arange(len(padded)))
-    return unflatten(lines, padded.shape[2], config)
+    return lax.map(lambda orientation: pool_plane(plane, orientation, config), jnp.arange(len(padded)))
 
 
 def pad_for_moves(
@@ -85,7 +84,8 @@ def max1(
     sum1: Real[AnyArray, "orientations rows cols"], config: Config
 ) -> Real[Array, "orientations rows cols"]:
     """The MAX1 maps: the maximum of SUM1 over turns, and over shifts along the normal."""
-    return valid_max1(jnp.asarray(pad_for_moves(sum1, config)), config)
+    padded = jnp.asarray(pad_for_moves(sum1, config))
+    return unflatten(pool_planes(padded, config), padded.shape[2], config)
 
 
 def read(maps: Real[AnyArray, "*images orientations rows cols"], elements: Elements) -> Real[AnyArray, "..."]:

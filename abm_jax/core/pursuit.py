@@ -174,7 +174,7 @@ def step(
     axis_name: str | None = None,
 ) -> tuple[PursuitState, Pick]:
     """Select one element, trace it back in every image, and explain away what it overlaps there."""
-    element = _select(padded, weights, state, config, axis_name)
+    element, mean_response = _select(padded, weights, state, config, axis_name), state.row_best.max()
     versions = perturbations(element, config)
     candidates = _responses(padded, state, versions, config)
     move, responses = candidates.argmax(axis=1), candidates.max(axis=1)
@@ -186,7 +186,7 @@ def step(
     state = state._replace(standing=paste(state.standing, patch, corner))
 
     deformed = Elements(*(values[move] for values in versions))
-    pick = Pick(element, state.pooled[element], deformed, responses)
+    pick = Pick(element, mean_response, deformed, responses)
     return _pool_again(padded, weights, state, element, config, axis_name), pick
 
 

@@ -120,7 +120,7 @@ def _scan_page(
     (rows, cols), stride = anchors.shape, stored.shape[1]
     page = scratch((placements.n_planes * side**2 + _RUN,), np.uint16)
     maps = page[: placements.n_planes * math.prod(stored.shape) + stride]
-    maps[:] = 0
+    maps.view(np.uint8).fill(0)  # as bytes, which is several times as fast
     write(maps[:-stride].reshape(-1, *stored.shape), stored)
     on_device = jax.device_put(page, may_alias=True)
     starts = flat_index(placements.offsets, *stored.shape) + placements.reach * (stride + 1)

@@ -1,9 +1,10 @@
 """The SUM1 maps of aligned images, in the host's memory, and the shared sketch over them on its cores."""
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from abm_jax.core import filters, pursuit
+from abm_jax.core import butterflies, filters, pursuit
 from abm_jax.core.config import Config
 from abm_jax.parallel import N_THREADS, aligned_zeros, one_core_jit, round_up, thread_map
 from abm_jax.progress import progress_bar
@@ -12,9 +13,21 @@ from abm_jax.template import MAX_SIDE_PX
 MAX_MAP_BYTES = 16 * 2**30
 _CHUNK = 4  # images pooled in one call; every bucket of images is a multiple of it
 
-_sum1 = one_core_jit(filters.sum1)
 _pool_images = one_core_jit(pursuit.pool_images)
 _pursue = one_core_jit(pursuit.pursue, static_argnames="capacity")
+
+
+@one_core_jit
+def _sum1(image: Float[Array, "rows cols"], config: Config) -> Float[Array, "orientations rows cols"]:
+    """`filters.sum1` in a program that takes longer to compile and less to run, as many images repay."""
+    (rows, cols), radius = image.shape, config.filter_radius
+    if not butterflies.suits(rows + 2 * radius, config):
+        return filters.sum1(image, config)
+    shape = butterflies.fast_shape(rows + 2 * radius, cols + 2 * radius, config)
+    padded = jnp.pad(filters.standardise(image), radius, mode="reflect")
+    padded = jnp.pad(padded, [(0, wanted - side) for wanted, side in zip(shape, padded.shape, strict=True)])
+    energy = butterflies.column_energy(padded, config)[:, radius : radius + rows, :cols]
+    return filters.saturate(filters.normalise(energy, config), config.saturation)
 
 
 def image_capacity(n_images: int) -> int:

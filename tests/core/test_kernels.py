@@ -7,7 +7,7 @@ import pytest
 from skimage import data
 
 import abm_jax as abm
-from abm_jax.core import background, pooling, pursuit
+from abm_jax.core import background, butterflies, filters, pooling, pursuit
 from abm_jax.core.elements import Elements
 from abm_jax.core.poses import place
 from abm_jax.detection.pyramid import Pyramid
@@ -38,6 +38,25 @@ def test_sum1_and_max1_whole_and_tiled(config):
         level.quantised_max1(level.region) * (config.saturation / QUANTA), max1, atol=2e-3
     )
     np.testing.assert_allclose(pyramid.sum1(1.0, Region(0, 200, 90, 289)), sum1[:, :90, 200:], atol=2e-3)
+
+
+@pytest.mark.parametrize(("config", "rows"), list(zip(CONFIGS, [137, 50, 199], strict=True)))
+def test_butterflies_against_direct_correlation(config, rows, rng):
+    image, radius = (
+        rng.normal(size=butterflies.fast_shape(rows, 45, config)).astype("f"),
+        config.filter_radius,
+    )
+    windows = np.lib.stride_tricks.sliding_window_view(image, (2 * radius + 1,) * 2)
+    direct = abs(np.einsum("rcij,oij->orc", windows, filters.gabor_bank(config))) ** 2
+    ours = jax.jit(butterflies.column_energy)(image, config)[:, radius:-radius]
+    np.testing.assert_allclose(ours, direct, atol=1e-4)
+
+
+def test_quick_tanh():
+    values = np.r_[np.linspace(0, 7, 100_001), 1e30].astype("f")
+    ours = np.asarray(filters.quick_tanh(jnp.asarray(values)))
+    np.testing.assert_allclose(ours, np.tanh(values), atol=2e-5)
+    assert ours[0] == 0 and ours.max() <= 1
 
 
 @each_config

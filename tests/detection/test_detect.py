@@ -9,6 +9,7 @@ from skimage import data
 import abm_jax as abm
 from abm_jax.detection import scanning, tiles
 from abm_jax.detection.pyramid import Pyramid
+from abm_jax.detection.tiles import Region
 
 OUTLINE = np.array([(-32, -25), (-30, 28), (-14, 26), (-15, -4), (6, -6), (4, 18), (30, 2), (33, -27)])
 BEST = {"threshold": -np.inf, "max_detections": 1}
@@ -85,7 +86,12 @@ def test_the_astronauts_face(face_template):
 def test_the_pyramid_does_not_alias():
     """Stripes too fine for a level must vanish from it, not come back as coarser ones."""
     stripes = np.cos(np.arange(400) * 2.6) * np.ones((400, 1), np.float32)
-    assert Pyramid(stripes.astype(np.float32), abm.Config()).level(4.0).image[:, 5:-5].std() < 0.02
+    assert (
+        Pyramid(stripes.astype(np.float32), abm.Config())
+        ._resample(4.0, Region(0, 0, *np.array(stripes.shape) // 4))[:, 5:-5]
+        .std()
+        < 0.02
+    )
 
 
 @pytest.mark.parametrize("pose", [abm.Pose(), abm.Pose(1.0, 135.0, True, 1.3)])
