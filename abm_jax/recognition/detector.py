@@ -30,6 +30,7 @@ SCORE_RANGE = 4 * POINTS
 
 _ADAPTATION = 0.5
 _SCALE_STEP = 2 ** (1 / 4)
+_LIKELIEST_SCALE = 2.0  # beyond it, objects become rarer as windows do
 _PROPOSAL_OVERLAP = 0.7
 _BATCH = 32  # proposals judged at once; another batch follows while the last held an object
 _MAX_BATCHES = 300
@@ -43,6 +44,7 @@ class Proposer:
     Attributes:
         size: The object's box at scale 1, in a photograph's pixels.
         stretches, mirror: The poses that are always tried.
+        size_power: The odds that a window holds an object grow with this power of its scale.
     """
 
     template: Template
@@ -50,6 +52,12 @@ class Proposer:
     margin: float
     stretches: tuple[float, ...]
     mirror: bool
+    size_power: float = 0.0
+
+    def log_odds(self, windows: Windows) -> Float[np.ndarray, " windows"]:
+        """The template's scores, and what the windows' sizes add: small ones are many, so most are false."""
+        scales = np.sqrt(windows.sizes.prod(axis=1) / np.prod(self.size))
+        return windows.priors + self.size_power * np.log(np.minimum(scales, _LIKELIEST_SCALE))
 
     def windows(self, photo: Grey, space: SearchSpace, progress: bool = False) -> Iterator[Windows]:
         """Distinct windows one by one, the template's best matches first."""
@@ -75,7 +83,7 @@ class Proposer:
         sizes = np.sqrt(inner.prod() / np.prod(self.size)) * np.multiply(self.size, peak_scales)
         sizes *= stretches[:, None] ** np.array([-0.5, 0.5])
         found = Windows(centres + 0.5, sizes, angles_deg, flipped & (not self.mirror), peaks.scores)
-        for index in distinct(peaks.scores, found.boxes, _PROPOSAL_OVERLAP, of=np.maximum):
+        for index in distinct(self.log_odds(found), found.boxes, _PROPOSAL_OVERLAP, of=np.maximum):
             yield found.take([index])
 
 
@@ -94,7 +102,7 @@ def window_features(cutter: Cutter, windows: Windows, layout: Layout, margin: fl
 class WindowDetection(Detection):
     """A detector's find. Its pose is relative to `size`, and its sketch is the first stage's template.
 
-    `prior` is the part of the score that the template gave; the rest is the exemplars' vote.
+    `prior` is the part of the score that the template and the size gave; the rest is the exemplars' vote.
     """
 
     size: tuple[int, int]
@@ -173,7 +181,9 @@ class _Cascade:
         detector = self._detector
         features = window_features(self._cutter, windows, detector.layout, detector.proposer.margin)
         outputs = detector.exemplars(features)
-        return outputs[:, 0] + PRIOR_POINTS * windows.priors, windows.stepped(outputs[:, 1:])
+        return outputs[:, 0] + PRIOR_POINTS * detector.proposer.log_odds(windows), windows.stepped(
+            outputs[:, 1:]
+        )
 
     def search(
         self, space: SearchSpace, threshold: float, limit: int | None, max_overlap: float, progress: bool
@@ -224,6 +234,6 @@ class _Cascade:
             elements=Strokes(orientations, rows, cols, fit.elements.responses),
             template=template,
             size=proposer.size,
-            prior=PRIOR_POINTS * float(window.priors[0]),
+            prior=PRIOR_POINTS * float(proposer.log_odds(window)[0]),
             zoom=float(np.sqrt(abs(np.linalg.det(to_photo)))),
         )

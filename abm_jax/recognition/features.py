@@ -34,6 +34,7 @@ class Layout(NamedTuple):
         sides_px: The resolutions, each as the side of a square of the same area.
         n_cells: Likewise the grid of cells.
         histograms: Whether orientation histograms stand beside MAX1.
+        gradients: Whether a last group holds the gradient's directions, which tell light from dark.
     """
 
     aspect: float
@@ -41,6 +42,7 @@ class Layout(NamedTuple):
     n_cells: int
     histograms: bool = True
     config: Config = DEFAULT_CONFIG
+    gradients: bool = False
 
     def shape(self, side: float) -> tuple[int, int]:
         """The (rows, cols) of this aspect that cover as much as a square of that side."""
@@ -74,6 +76,16 @@ def _pool(
     return jnp.einsum("ir,prc,jc->pij", down, maps, across, precision="highest")
 
 
+def _histograms(
+    maps: Float[Array, "planes rows cols"], grid: tuple[int, int], floor: float
+) -> Float[Array, "planes cell_rows cell_cols"]:
+    """Each plane's share of the local contrast, to which `floor` of the crop's mean contrast is added."""
+    fine = (2 * grid[0], 2 * grid[1])
+    histograms = _pool(maps, fine, 0.35)
+    level = jnp.sqrt(_pool((histograms**2).mean(axis=0, keepdims=True), fine, 1.0))
+    return _pool(jnp.minimum(histograms / (level + floor * level.mean() + 1e-6), _GREATEST_SHARE), grid)
+
+
 def _describe(
     crop: Float[Array, "rows cols"], grid: tuple[int, int], config: Config
 ) -> Float[Array, "2 orientations cell_rows cell_cols"]:
@@ -81,14 +93,23 @@ def _describe(
     sum1 = stored(lambda: filters.saturate(energy, config.saturation))
     strokes = _pool(jnp.sqrt(pooling.max1(sum1, config)), grid)
 
-    fine = (2 * grid[0], 2 * grid[1])
-    histograms = _pool(jnp.sqrt(energy), fine, 0.35)
-    level = jnp.sqrt(_pool((histograms**2).mean(axis=0, keepdims=True), fine, 1.0))
-    shares = jnp.minimum(histograms / (level + 0.02 * level.mean() + 1e-6), _GREATEST_SHARE)
-    return jnp.stack([strokes, _pool(shares, grid)])
+    return jnp.stack([strokes, _histograms(jnp.sqrt(energy), grid, 0.02)])
+
+
+def _directions(
+    crop: Float[Array, "rows cols"], grid: tuple[int, int], config: Config
+) -> Float[Array, "1 directions cell_rows cell_cols"]:
+    """Histograms of the gradient round the whole circle. A mirror permutes them as it does orientations."""
+    down, right = jnp.gradient(filters.standardise(crop))
+    count = config.n_orientations
+    place = stored(lambda: jnp.arctan2(right, down) * count / (2 * np.pi))
+    length = stored(lambda: jnp.hypot(down, right))
+    bins_off = abs((place - np.arange(count)[:, None, None] + count / 2) % count - count / 2)
+    return jnp.sqrt(_histograms(length * jnp.maximum(2 - bins_off, 0), grid, 0.1))[None]
 
 
 _describe_one = one_core_jit(_describe, static_argnames="grid")
+_directions_of_one = one_core_jit(_directions, static_argnames="grid")
 
 
 def describe(crop: Grey, layout: Layout) -> Features:
@@ -97,6 +118,8 @@ def describe(crop: Grey, layout: Layout) -> Features:
         _describe_one(resize(crop, layout.shape(side)), layout.grid, layout.config)
         for side in layout.sides_px
     ]
+    if layout.gradients:
+        parts.append(_directions_of_one(resize(crop, layout.crop_size), layout.grid, layout.config))
     return np.concatenate([np.asarray(part)[: 1 + layout.histograms] for part in parts])
 
 

@@ -43,9 +43,10 @@ class Embedding(NamedTuple):
         return centred
 
 
-def likeness(first: Features, second: Features) -> Float[np.ndarray, "2 first second"]:
-    """exp(correlation − 1) of unit vectors: first as they are, then with one side mirrored."""
-    return np.exp(np.stack([_flat(first) @ _flat(second).T, _flat(mirrored(first)) @ _flat(second).T]) - 1)
+def likeness(first: Features, second: Features, sharpness: float = 1) -> Float[np.ndarray, "2 first second"]:
+    """exp(sharpness · (correlation − 1)) of unit vectors: first as they are, then with one side mirrored."""
+    correlations = np.stack([_flat(first) @ _flat(second).T, _flat(mirrored(first)) @ _flat(second).T])
+    return np.exp(sharpness * (correlations - 1))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,25 +57,27 @@ class Exemplars:
         vectors: The exemplars as unit vectors, in half precision.
         votes: Each exemplar's weight in each output.
         mirror_signs: For each output, what the mirror images count: 1, 0, or −1 if mirroring negates it.
+        sharpness: How fast likeness falls with the correlation.
     """
 
     embedding: Embedding
     vectors: Features
     votes: Float[np.ndarray, "exemplars outputs"]
     mirror_signs: Float[np.ndarray, " outputs"]
+    sharpness: float = 1.0
 
     @functools.cached_property
     def _vectors(self) -> Features:
         return self.vectors.astype(np.float32)
 
     def __call__(self, features: Features) -> Float[np.ndarray, "crops outputs"]:
-        plain, mirror = likeness(self.embedding(features), self._vectors) @ self.votes
+        plain, mirror = likeness(self.embedding(features), self._vectors, self.sharpness) @ self.votes
         return plain + self.mirror_signs * mirror
 
     def slope(self, features: Features, mix: Float[np.ndarray, " outputs"]) -> Features:
         """The derivative of `mix` · outputs by one crop's features, times their length when embedded."""
         vector = self.embedding(features[None])
-        plain, mirror = likeness(vector, self._vectors)[:, 0]
+        plain, mirror = self.sharpness * likeness(vector, self._vectors, self.sharpness)[:, 0]
         pull = np.tensordot(plain * (self.votes @ mix), self._vectors, 1)
         pull += mirrored(np.tensordot(mirror * (self.votes @ (mix * self.mirror_signs)), self._vectors, 1))
         return (pull - np.vdot(pull, vector) * vector[0]) * self.embedding.gain

@@ -13,6 +13,7 @@ from abm_jax.parallel import thread_map
 from abm_jax.recognition.detector import Proposer
 from abm_jax.recognition.features import Layout, describe
 from abm_jax.recognition.kernels import Embedding, likeness
+from abm_jax.recognition.mounting import fill_their_pictures
 from abm_jax.recognition.windows import Cutter, Windows
 
 _MARGIN = 0.1
@@ -21,6 +22,7 @@ _PIXELS_PER_ELEMENT = 64
 _MAX_CROPS = 200
 _N_BACKGROUNDS = 300
 _STRETCH_STEP = 1.35
+_SIZE_POWER = 2.0  # a photograph has a quarter as many windows of twice the side
 
 
 def _facing_the_other_way(crops: Sequence[Grey], layout: Layout) -> Bool[np.ndarray, " crops"]:
@@ -30,13 +32,6 @@ def _facing_the_other_way(crops: Sequence[Grey], layout: Layout) -> Bool[np.ndar
     plain, mirror = likeness(vectors, vectors)
     turned = np.linalg.eigh(plain - mirror)[1][:, -1] < 0
     return ~turned if turned.mean() > 0.5 else turned
-
-
-def _background_crop(cutter: Cutter, size: tuple[int, int], seed: int) -> Grey:
-    rng = np.random.default_rng(seed)
-    sides = np.multiply(size, min(np.divide(cutter.shape, size)) * rng.uniform(0.3, 1))
-    start = rng.uniform(0, np.maximum(cutter.shape - sides, 0))
-    return cutter.cut(Windows.around(np.r_[start, start + sides][None]), 0, size, 0)
 
 
 def train_proposer(
@@ -52,8 +47,7 @@ def train_proposer(
     sides, aspects = np.sqrt(objects.sizes.prod(axis=1)), objects.sizes[:, 1] / objects.sizes[:, 0]
     aspect, smaller = float(np.median(aspects)), np.percentile(sides, 10)
     # Objects that fill their pictures show no surroundings to learn from.
-    filled = np.median([sides[index] ** 2 / photos[owner].size for index, owner in enumerate(owners)]) > 0.85
-    margin = 0.0 if filled else _MARGIN
+    margin = 0.0 if fill_their_pictures(photos, boxes) else _MARGIN
     side = 8 * round(np.clip(smaller * (1 + 2 * margin), *_SIDES_PX) / 8)
     layout = Layout(aspect, (side,), 8)
     size = max(round(np.sqrt(side**2 / aspect)), 8), max(round(np.sqrt(side**2 * aspect)), 8)
@@ -67,7 +61,9 @@ def train_proposer(
     template = sketch_maps(maps, np.ones(len(crops)), side**2 // _PIXELS_PER_ELEMENT)
     seeds = rng.integers(2**31, size=_N_BACKGROUNDS).tolist()
     cutter = functools.cache(lambda index: Cutter(backgrounds[index]))
-    others = thread_map(lambda seed: _background_crop(cutter(seed % len(backgrounds)), size, seed), seeds)
+    others = thread_map(
+        lambda seed: cutter(seed % len(backgrounds)).anywhere(size, np.random.default_rng(seed)), seeds
+    )
 
     steps = np.round(np.log(np.percentile(aspects, [5, 95]) / aspect) / np.log(_STRETCH_STEP)).clip(-3, 3)
     return Proposer(
@@ -76,4 +72,5 @@ def train_proposer(
         margin=margin,
         stretches=tuple((_STRETCH_STEP ** np.arange(steps[0], steps[1] + 1)).tolist()),
         mirror=mirror,
+        size_power=_SIZE_POWER,
     )

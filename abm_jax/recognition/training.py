@@ -26,6 +26,7 @@ from abm_jax.recognition.detector import (
 )
 from abm_jax.recognition.features import Features, Layout
 from abm_jax.recognition.kernels import Embedding, Exemplars, likeness, ridge, widest_margin
+from abm_jax.recognition.mounting import fill_their_pictures, mounted
 from abm_jax.recognition.proposals import train_proposer
 from abm_jax.recognition.windows import Cutter, Windows
 from abm_jax.template import Calibration
@@ -37,7 +38,9 @@ _N_PROPOSALS, _MOST_IN_A_PHOTO = 2_400, 64
 _N_SHAKEN = 480
 _POSITIVE_IOU, _NEAR_IOU, _NEGATIVE_IOU = 0.7, 0.45, 0.35
 _PENALTY, _STEP_PENALTY, _FOCUS = 0.3, 0.1, 0.8
+_SHARPNESS = 2.0
 _N_FOLDS = 3
+_CROP_AREAS = 2  # a background up to this many objects in area is a crop
 _LEAST_THRESHOLD = 0.6  # of the median held-out vote of the objects
 _SEARCH = SearchSpace.of()
 
@@ -60,6 +63,10 @@ class _Pool(NamedTuple):
         return _Pool(*(values[which] for values in self))
 
     @property
+    def windows(self) -> Windows:
+        return Windows.around(self.boxes)._replace(priors=self.priors)
+
+    @property
     def signs(self) -> Int[np.ndarray, " windows"]:
         return (self.overlaps >= _POSITIVE_IOU).astype(int) - (self.overlaps < _NEGATIVE_IOU)
 
@@ -79,7 +86,7 @@ class _Trainer:
         self, photos: list[Grey], boxes: list[np.ndarray], proposer: Proposer, progress: bool
     ) -> None:
         self.photos, self.boxes, self.proposer, self.progress = photos, boxes, proposer, progress
-        self.layout = Layout(proposer.size[1] / proposer.size[0], _SIDES_PX, _N_CELLS)
+        self.layout = Layout(proposer.size[1] / proposer.size[0], _SIDES_PX, _N_CELLS, gradients=True)
 
     def _each_photo(self, work: Any, owners: Sequence[int], description: str) -> _Pool:
         """The pool of the windows that `work` gives for each photograph."""
@@ -124,16 +131,14 @@ class _Trainer:
 
     def corrected(self, pool: _Pool, exemplars: Exemplars) -> _Pool:
         """Windows as the detector would move them, which makes false ones look more like the object."""
-        moved = (
-            Windows.around(pool.boxes).stepped(exemplars(pool.features)[:, 1:])._replace(priors=pool.priors)
-        )
+        moved = pool.windows.stepped(exemplars(pool.features)[:, 1:])
         owners = np.unique(pool.owners).tolist()
         return self._each_photo(lambda owner: moved.take(pool.owners == owner), owners, "correcting")
 
     def fit(self, pool: _Pool, embedding: Embedding) -> tuple[Exemplars, np.ndarray, np.ndarray]:
         """The exemplars, with the windows' kernel and their votes on the score."""
         vectors, mirror = embedding(pool.features), float(self.proposer.mirror)
-        plain, other = likeness(vectors, vectors)
+        plain, other = likeness(vectors, vectors, _SHARPNESS)
         kernel, near = plain + mirror * other, np.flatnonzero(pool.overlaps >= _NEAR_IOU)
         start = (pool.signs > 0) | (np.arange(len(kernel)) % 4 == 0)
         votes = np.zeros((len(kernel), 5), np.float32)
@@ -144,7 +149,7 @@ class _Trainer:
             votes[near, output] = ridge(plain[pairs] + signs[output] * other[pairs], steps, _STEP_PENALTY)
         used, units = votes.any(axis=1), np.array([POINTS, 1, 1, 1, 1], np.float32)
         return (
-            Exemplars(embedding, vectors[used].astype(np.float16), votes[used] * units, signs),
+            Exemplars(embedding, vectors[used].astype(np.float16), votes[used] * units, signs, _SHARPNESS),
             kernel,
             votes[:, 0],
         )
@@ -161,7 +166,7 @@ class _Trainer:
                 else votes
             )
             scores[held_out] = POINTS * kernel[held_out] @ rest
-        false, totals = [], scores + PRIOR_POINTS * pool.priors
+        false, totals = [], scores + PRIOR_POINTS * self.proposer.log_odds(pool.windows)
         for owner in np.unique(pool.owners):
             own = np.flatnonzero((pool.owners == owner) & ~np.isnan(totals))
             kept = own[suppress(totals[own], pool.boxes[own], MAX_OVERLAP, None)]
@@ -206,14 +211,18 @@ def train_detector(
         *(given[index] for index in np.sort(rng.permutation(len(given))[:MAX_PHOTOS])),
         *background_photographs(),
     ]
-    proposer = train_proposer(pictures, truth, empty + backgrounds, mirror, rng)
-    backgrounds = [picture for picture in backgrounds if _SEARCH.fits(picture.shape, proposer.size)]
-    cases = [
-        (picture, own)
-        for picture, own in zip(
-            pictures + backgrounds, truth + [np.zeros((0, 4))] * len(backgrounds), strict=True
-        )
-        if len(own) or _SEARCH.fits(picture.shape, proposer.size)
+    backgrounds = empty + backgrounds
+    proposer = train_proposer(pictures, truth, backgrounds, mirror, rng)
+    if fill_their_pictures(pictures, truth):
+        cases = mounted(pictures, truth, backgrounds, proposer.size, rng)
+        # Backgrounds that are mere crops too have been seen whole on the walls.
+        backgrounds = [
+            picture for picture in backgrounds if picture.size > _CROP_AREAS * np.prod(proposer.size)
+        ]
+    else:
+        cases = [(picture, own) for picture, own in zip(pictures, truth, strict=True) if len(own)]
+    cases += [
+        (picture, np.zeros((0, 4))) for picture in backgrounds if _SEARCH.fits(picture.shape, proposer.size)
     ]
     trainer = _Trainer([case[0] for case in cases], [case[1] for case in cases], proposer, progress)
 

@@ -86,3 +86,9 @@ class Cutter:
         (top, left), (bottom, right) = centre - halves, centre + halves
         crop = np.asarray(piece.resize(size[::-1], Image.Resampling.BICUBIC, (left, top, right, bottom)))
         return np.ascontiguousarray(crop[:, ::-1]) if flipped else crop
+
+    def anywhere(self, size: tuple[int, int], rng: np.random.Generator, least: float = 0.3) -> Grey:
+        """A random window of this shape, whose sides are from `least` to all of the longest that fit."""
+        sides = np.multiply(size, min(np.divide(self.shape, size)) * rng.uniform(least, 1))
+        start = rng.uniform(0, np.maximum(self.shape - sides, 0))
+        return self.cut(Windows.around(np.r_[start, start + sides][None]), 0, size, 0)

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,10 @@ from scipy import ndimage
 import abm_jax as abm
 from abm_jax.cli import main
 from abm_jax.evaluation import detection_curve, iou
+from abm_jax.images import resize
 from abm_jax.recognition import peers, training
+from abm_jax.recognition.features import Layout, describe, mirrored
+from abm_jax.recognition.mounting import fill_their_pictures, mounted
 from abm_jax.recognition.windows import Cutter, Windows
 
 
@@ -77,6 +81,35 @@ def test_a_cut_shows_what_its_axes_say(angle_deg, flipped, side):
     np.testing.assert_allclose(cut.ravel(), expected, atol=0.08 * photo.std())
 
 
+def test_gradients_tell_light_from_dark_and_follow_a_mirror():
+    layout = Layout(1.0, (48, 80), 9, gradients=True)
+    ramp = np.tile(np.linspace(0, 1, 80, dtype="f"), (80, 1))
+    directions = [describe(crop, layout)[-1].mean(axis=(1, 2)).argmax() for crop in (ramp.T, ramp, -ramp)]
+    assert directions == [0, 4, 12]
+    crop = abm.datasets.shapes("duck", n_per_class=1)[0]
+    np.testing.assert_allclose(mirrored(describe(crop, layout)), describe(crop[:, ::-1], layout), atol=5e-3)
+
+
+def test_each_mounted_object_lies_in_one_box(rng):
+    crops = [ndimage.gaussian_filter(rng.normal(size=(30, 60)), 2).astype("f") for _ in range(11)]
+    boxes = [np.array([[0.0, 0, 30, 60]])] * len(crops)
+    assert fill_their_pictures(crops, boxes) and not fill_their_pictures(crops, [box / 2 for box in boxes])
+    scenes = mounted(crops, boxes, [rng.normal(size=(50, 70)).astype("f")], (20, 40), rng)
+    cuts = [
+        Cutter(wall).cut(Windows.around(own), index, (20, 40), 0).ravel()
+        for wall, own in scenes
+        for index in range(len(own))
+    ]
+    likeness = np.corrcoef(cuts, [resize(crop, (20, 40)).ravel() for crop in crops])[:11, 11:]
+    assert sorted(likeness.argmax(axis=1)) == list(range(11)) and likeness.max(axis=1).min() > 0.7
+    assert any(not len(own) for _, own in scenes)
+
+
+def test_a_window_of_twice_the_side_has_four_times_the_odds(detector):
+    boxes = np.outer([0.5, 1, 2, 8], [0, 0, *detector.size])
+    np.testing.assert_allclose(np.exp(detector.proposer.log_odds(Windows.around(boxes))), [0.25, 1, 4, 4])
+
+
 def test_it_finds_the_objects_and_little_else(detector):
     scenes = ducks(6, 1)
     found = [abm.detect(scene, detector) for scene in scenes]
@@ -109,9 +142,10 @@ def test_it_scores_crops_and_calibrates(detector):
     crops = abm.datasets.shapes(["duck", "house"], n_per_class=3, seed=4)
     scores = abm.score(crops, detector)
     assert scores[crops.labels == "duck"].min() > scores[crops.labels == "house"].max()
-    negatives = list(abm.datasets.clutter(2, size=(160, 200)))
-    lenient = abm.calibrate(detector, negatives, false_alarms_per_image=2)
-    assert sum(len(abm.detect(photo, lenient)) for photo in negatives) == 4
+    # The count is exact once there are over eight distinct windows, and each photograph yields only a few.
+    negatives = list(abm.datasets.clutter(6, size=(160, 200)))
+    lenient = abm.calibrate(detector, negatives, false_alarms_per_image=1)
+    assert sum(len(abm.detect(photo, lenient)) for photo in negatives) == 6
 
 
 def test_pycocotools_reads_the_results(model_file, tmp_path):
@@ -126,6 +160,13 @@ def test_pycocotools_reads_the_results(model_file, tmp_path):
     evaluation.summarize()
     assert evaluation.stats[1] > 0.99
     assert main(["detect", model_file, photos, "--coco", boxes, "--annotations", boxes]) == 2
+
+
+def test_a_file_of_the_first_release_finds_what_it_found():
+    old = abm.load(Path(__file__).parents[1] / "reference" / "detector-format-1.npz")
+    found = [[one.score, *one.box] for scene in ducks(2, 1) for one in abm.detect(scene, old)]
+    expected = [[143.69, 24.10, 81.00, 114.52, 171.57], [125.99, 25.15, 58.30, 118.78, 153.09]]
+    np.testing.assert_allclose(found, expected, atol=0.1)
 
 
 def test_the_peer_finds_them_too():
