@@ -46,9 +46,7 @@ def _log_likelihoods(logits: Array, pixels: Array) -> Array:
 def _fit(key: PRNGKeyArray, first: tuple, pixels: Array, precision: float, n_updates: int) -> tuple:
     def loss(parameters: tuple, key: PRNGKeyArray) -> Array:
         loadings, offsets, means, log_spreads = parameters
-        latent = means + jnp.exp(log_spreads) * jax.scipy.special.ndtri(
-            noise.uniform(key, means.shape).clip(1e-7)
-        )
+        latent = means + jnp.exp(log_spreads) * noise.normal(key, means.shape)
         divergence = (means**2 + jnp.exp(2 * log_spreads)) / 2 - log_spreads
         penalty = (precision * (loadings**2).sum() + 0.01 * (offsets**2).sum()) / 2
         return divergence.sum() + penalty - _log_likelihoods(latent @ loadings + offsets, pixels).sum()

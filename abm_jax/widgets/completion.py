@@ -5,6 +5,7 @@ from typing import Any
 import ipywidgets
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
 
 from abm_jax.plot.boltzmann import blended, label_colors
 from abm_jax.shape.machine import UNKNOWN, ShapeMachine
@@ -43,9 +44,9 @@ class ShapeCompleter(Viewer):
     def _lay_out(self) -> Canvas:
         width, height = fitted(self.machine.size, _SIDE_PX, _SIDE_PX)
         canvas = Canvas(round(height) + 36)
-        self._board = canvas.panel(8, 28, width, height, "Click to edit; blue is free", framed=True)
-        self._mean = canvas.panel(316, 28, width, height, f"The mean of {_N_CHAINS} chains", framed=True)
-        self._chains = canvas.panel(624, 28, width, height, "Four of them", framed=True)
+        self._board = canvas.panel(8, 28, width, height, "Click to edit; blue is free")
+        self._mean = canvas.panel(316, 28, width, height, f"The mean of {_N_CHAINS} chains")
+        self._chains = canvas.panel(624, 28, width, height, "Four of them")
         return canvas
 
     def _groups(self) -> dict[str, dict[str, Any]]:
@@ -160,4 +161,5 @@ class ShapeCompleter(Viewer):
 def _show(ax: Axes, picture: np.ndarray) -> None:
     rows, cols = picture.shape[:2]
     ax.imshow(picture, interpolation="nearest")
+    ax.add_artist(Rectangle((-0.5, -0.5), cols, rows, fill=False, edgecolor="0.8", clip_on=False))
     ax.set(xlim=(-0.5, cols - 0.5), ylim=(rows - 0.5, -0.5))

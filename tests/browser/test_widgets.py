@@ -210,6 +210,35 @@ def test_the_em_viewer_steps_and_leaves_a_still_when_saved(lab):
         page.screenshot(path=SCREENSHOTS / "saved.png")
 
 
+def test_the_shape_completer_erases_fixes_plays_and_restores(lab):
+    with first_widget(lab, "completion") as completer:
+        with completer.changes():
+            completer.press("Restore")
+        expect(completer.readout).to_contain_text("All 576 pixels are held")
+        board = completer.picture.bounding_box()
+        with completer.changes():  # by position, so the cells must lie over the picture where they should
+            completer.picture.click(
+                position={"x": 0.015 * board["width"], "y": 0.1 * board["height"]}, force=True
+            )
+        expect(completer.readout).to_contain_text("36 of 576 pixels are free")
+        with completer.changes():
+            completer.press("Erase all")
+        completer.control("tool").locator("select").select_option("fix as object")
+        with completer.changes():
+            completer.root.get_by_title("row 10, column 12").click()
+        expect(completer.readout).to_contain_text("476 of 576 pixels are free")
+        with completer.changes():
+            completer.slide("sweep", 0.95)
+        completer.root.locator(".widget-play button").first.click()
+        expect(completer.readout).to_contain_text("After 400 sweeps")
+        with completer.changes():
+            completer.press("Restore")
+        completer.control("tool").locator("select").select_option("erase")
+        for place in ("row 18, column 6", "row 18, column 16"):
+            with completer.changes():
+                completer.root.get_by_title(place).click()
+
+
 def stills(notebook):
     cells = [cell for cell in notebook.cells if cell.cell_type == "code" and "abm.widgets." in cell.source]
     return [sum("image/png" in output.get("data", {}) for output in cell.outputs) for cell in cells]
@@ -219,6 +248,6 @@ def test_papermill_finishes_with_a_still_for_each_widget(tmp_path):
     parameters = {"profile": "quick", "show_photos": True}
     runs = list(run_notebooks(NOTEBOOKS, tmp_path, parameters=parameters, jobs=2))
     assert {run.name: run.error for run in runs if run.error} == {}
-    assert len(runs) == 5
+    assert len(runs) == 6
     for run in runs:
         assert set(stills(nbformat.read(run.executed, 4))) == set(stills(read_notebook(run.source))) == {1}

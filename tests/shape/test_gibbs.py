@@ -98,14 +98,13 @@ def test_holding_the_top_layer_draws_the_conditional():
     assert_drawn_from(numbered(drawn.labels, 3), softmax(logsumexp(tiny.log_p[..., 2], 1)))
 
 
-def test_mean_field_is_close_to_the_posterior_when_the_layers_are_weakly_coupled():
+def test_mean_field_finds_the_best_factorial_posterior():
     tiny = Tiny((2, 3), 3)
-    weak = tiny.weights._replace(coupling=0.5 * tiny.weights.coupling)
-    posterior = softmax(tiny.log_p - 0.5 * tiny.hidden @ tiny.weights.coupling @ tiny.top.T, axis=(1, 2))
-    exact = posterior.sum(1) @ tiny.top
-    assert np.ptp(exact, axis=0).max() > 0.05
-    codes = ShapeMachine(weights=weak, starts=tiny.labels[:1]).encode(tiny.labels)
-    np.testing.assert_allclose(codes, exact, atol=0.005)
+    over_top = np.full((len(tiny.labels), len(tiny.top)), 0.25)
+    for _ in range(50):  # coordinate ascent on the variational bound, over whole tables
+        over_hidden = softmax(np.einsum("vht,vt->vh", tiny.log_p, over_top), axis=1)
+        over_top = softmax(np.einsum("vht,vh->vt", tiny.log_p, over_hidden), axis=1)
+    np.testing.assert_allclose(tiny.machine.encode(tiny.labels), over_top @ tiny.top, atol=1e-4)
 
 
 def test_imputation_scores_are_the_exact_conditionals(monkeypatch):
