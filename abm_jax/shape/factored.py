@@ -68,6 +68,7 @@ class FactoredModel(Drawable, Savable):
         images: Any,
         *,
         n_sweeps: int = 40,
+        spread: float = 0.45,
         n_superpixels: int | None = None,
         seed: int = 0,
         progress: bool = True,
@@ -75,12 +76,17 @@ class FactoredModel(Drawable, Savable):
         """Label the pixels of each photograph, framed as those of the training were.
 
         Each chain starts from the mean shape, and the second half of its `n_sweeps` is averaged.
+        `spread` is the prior's standard deviation. It is below 1 because neighbouring cells repeat each
+        other's evidence, which would otherwise pull the shape too far.
         With `n_superpixels`, about so many regions of even colour each take one label.
         """
         check_counts(n_sweeps=n_sweeps)
+        if not 0 <= spread <= 10:
+            raise ValueError(f"spread must be from 0 to 10, not {spread}")
+        layers = self.layers._replace(loadings=self.layers.loadings * np.float32(spread))
         key = key_from(np.random.default_rng(seed))
         return segment_with(
-            lambda cells: _infer(key, self.layers, self.appearance, cells, n_sweeps),
+            lambda cells: _infer(key, layers, self.appearance, cells, n_sweeps),
             images,
             self.appearance,
             self.grid,

@@ -98,6 +98,10 @@ def train_factored(
         colours, looks, counts, n_classes=n_classes, power=power, concentration=concentration, seed=seed
     )
     labels = shares.argmax(axis=1).astype(np.int32)
+    # As arrays, which is how a checkpoint gives them back, so that one program serves both.
+    appearance = jax.tree.map(
+        lambda leaf: np.asarray(leaf, np.int32 if leaf is appearance.looks else np.float32), appearance
+    )
     data = jax.device_put((cells, None) if maps is None else (None, shares))
     prior = float(shrinkage), float(smoothness)
     state = resumable(
@@ -112,15 +116,22 @@ def train_factored(
     )
     layers, _, appearance, chains = jax.device_get(state)
     appearance = appearance._replace(power=power, concentration=concentration)
-    layers, latents = _on_principal_axes(layers, chains.latents)
+    layers, latents = _standardised(layers, chains.latents)
     return FactoredModel(layers=layers, appearance=appearance, latents=latents)
 
 
-def _on_principal_axes(layers: MaskLayers, latents: np.ndarray) -> tuple[MaskLayers, np.ndarray]:
-    """Turn the shape space so that the first factors change the masks most. The model stays the same."""
-    flat = np.reshape(layers.loadings, (len(layers.loadings), -1))
-    axes = np.linalg.eigh(flat @ flat.T)[1][:, ::-1]
-    return layers._replace(loadings=(axes.T @ flat).reshape(layers.loadings.shape)), latents @ axes
+def _standardised(layers: MaskLayers, latents: np.ndarray) -> tuple[MaskLayers, np.ndarray]:
+    """Move the shape space so that the training shapes fill its prior, and the first factors matter most.
+
+    Every training shape stays as it is. EM leaves their v too wide, since the loadings are shrunk.
+    """
+    centre, flat = latents.mean(axis=0), np.reshape(layers.loadings, (len(layers.loadings), -1))
+    variances, directions = np.linalg.eigh((latents - centre).T @ (latents - centre) / len(latents))
+    stretch = directions * np.sqrt(variances.clip(1))
+    change = stretch @ np.linalg.eigh(stretch.T @ flat @ flat.T @ stretch)[1][:, ::-1]
+    means = layers.means + (centre @ flat).reshape(layers.means.shape)
+    loadings = (change.T @ flat).reshape(layers.loadings.shape)
+    return MaskLayers(means, loadings), np.linalg.solve(change, (latents - centre).T).T
 
 
 def _central_blob(

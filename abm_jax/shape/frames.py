@@ -38,10 +38,7 @@ def object_crops(
         labels = resize_labels(maps[index], photo.shape[:2])
         if not labels.any():
             raise ValueError(f"mask {name_of(source, index)} is empty, so there is no object to cut out")
-        inside = np.argwhere(labels)
-        low, high = inside.min(axis=0) - 0.5, inside.max(axis=0) + 0.5
-        (top, left), (bottom, right) = low - margin * (high - low), high + margin * (high - low)
-        corners = np.array([(top, left), (top, right), (bottom, right), (bottom, left)])
+        corners = _corners_around(labels, margin)
         return resize_colour(_cut_colour(photo, corners), size), resize_labels(
             _cut(labels, corners, order=0), size
         )
@@ -69,6 +66,13 @@ def segment_at(
         dataclasses.replace(result, labels=_put_back(result.labels, corners, colour.shape[:2]))
         for result, corners in zip(results, frames, strict=True)
     ]
+
+
+def _corners_around(labels: np.ndarray, margin: float) -> Corners:
+    inside = np.argwhere(labels)
+    low, high = inside.min(axis=0) - 0.5, inside.max(axis=0) + 0.5
+    (top, left), (bottom, right) = low - margin * (high - low), high + margin * (high - low)
+    return np.array([(top, left), (top, right), (bottom, right), (bottom, left)])
 
 
 def _mapping(corners: Corners) -> tuple[tuple[int, int], np.ndarray, np.ndarray]:

@@ -101,8 +101,10 @@ def region_scores(
     return scores
 
 
-def grabcut(images: Any, *, n_iterations: int = 5, seed: int = 0) -> list[Labels]:
-    """OpenCV's GrabCut, which knows no shape. The object starts as the central quarter of the area."""
+def grabcut(images: Any, *, margin: float = 0.08, n_iterations: int = 5, seed: int = 0) -> list[Labels]:
+    """OpenCV's GrabCut, which knows no shape. Its box leaves a `margin`, as a share of each side."""
+    if not 0 < margin < 0.5:
+        raise ValueError(f"margin must lie between 0 and 0.5, not {margin}")
     try:
         import cv2
     except ImportError:
@@ -111,9 +113,9 @@ def grabcut(images: Any, *, n_iterations: int = 5, seed: int = 0) -> list[Labels
     def cut(source: Any) -> Labels:
         photo = (255 * load_colour(source).clip(0, 1)).round().astype(np.uint8)
         rows, cols = photo.shape[:2]
+        top, left = max(round(margin * rows), 1), max(round(margin * cols), 1)
         marks = np.full((rows, cols), cv2.GC_BGD, np.uint8)
-        marks[1:-1, 1:-1] = cv2.GC_PR_BGD
-        marks[rows // 4 : -rows // 4, cols // 4 : -cols // 4] = cv2.GC_PR_FGD
+        marks[top:-top, left:-left] = cv2.GC_PR_FGD
         cv2.setRNGSeed(seed)
         mixtures = np.zeros((1, 65)), np.zeros((1, 65))
         cv2.grabCut(photo, marks, (0, 0, cols, rows), *mixtures, n_iterations, cv2.GC_INIT_WITH_MASK)

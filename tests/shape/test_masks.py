@@ -132,3 +132,11 @@ def test_a_data_set_keeps_its_colours_on_request():
     small = datasets.load("photographs", "chelsea", colour=True, max_side_px=50)
     assert np.allclose(load_image(small.colours[0]), small.images[0], atol=1e-5)
     assert (datasets.load("photographs", "chelsea").colours[0] == load_colour(cat.images[0])).all()
+
+
+def test_masks_and_colours_follow_a_pasted_photograph():
+    red = np.float32(DISC[..., None] * [1, 0, 0])
+    discs = datasets.Dataset("discs", (datasets.Sample(load_image(red), mask=DISC, colour=red),))
+    scene = datasets.pasted(discs, [np.zeros((9, 9))], size=(100, 120), scale_range=(1.5, 1.5))
+    assert scene.masks[0].sum() == pytest.approx(DISC.sum() * 1.5**2, rel=0.03)
+    assert (scene.masks[0] == (scene.colours[0][..., 0] > 0.5)).all()

@@ -16,7 +16,13 @@ from abm_jax.shape.parts import medoids
 PEOPLE = datasets.walkers(32)
 TRAIN, TEST = PEOPLE[:24], PEOPLE[24:]
 HALVES = np.array([0, 1, 1, 1, 2, 1, 2])[np.array(TRAIN.masks)]  # above and below the belt
-SMALL = {"grid": (24, 12), "n_classes": 3, "n_colours": 32}
+SMALL = {
+    "grid": (24, 12),
+    "n_classes": 3,
+    "n_colours": 32,
+    "n_bands": 1,
+    "concentration": 10.0,
+}  # plain grounds, any clothes
 FACTORED = SMALL | {"n_parts": 2, "n_factors": 4, "n_iterations": 30}
 
 
@@ -31,14 +37,23 @@ def supervised():
 
 @pytest.fixture(scope="module")
 def parts_model():
-    small = {"n_hidden": 80, "n_top": 10, "n_updates": (150, 30, 50), "n_copies": 3, "n_seeds": 12}
+    small = {"n_hidden": 80, "n_top": 10, "n_updates": (200, 50, 100), "n_copies": 3, "n_seeds": 12}
     return shape.train_parts(TRAIN, TRAIN, shared_looks=[(2, 5, 6)], **SMALL, **small)
 
 
-def test_both_kinds_of_learning_beat_the_mean_mask(supervised):
-    trivial = errors(shape.mean_mask(TRAIN, TEST))
-    assert errors(supervised.segment(TEST)) < trivial / 2
-    assert errors(shape.train_factored(TRAIN, **FACTORED).segment(TEST)) < trivial * 0.8
+def test_supervised_layers_beat_the_mean_mask(supervised):
+    assert errors(supervised.segment(TEST)) < errors(shape.mean_mask(TRAIN, TEST)) / 2
+
+
+def test_without_masks_two_layers_find_the_shirt_and_the_trousers():
+    def worse_part(n_iterations):
+        found = shape.train_factored(TRAIN, **FACTORED | {"n_iterations": n_iterations}).segment(TEST)
+        clothes = np.array([0, 0, 0, 1, 2, 0, 0])[np.array(TEST.masks)]
+        return min(
+            score.iou for score in shape.region_scores(found, clothes, {"up": [1], "low": [2]}).values()
+        )
+
+    assert worse_part(30) > max(0.6, worse_part(1))
 
 
 def test_the_machine_beats_its_top_seed(parts_model):
@@ -112,6 +127,8 @@ def test_crops_put_the_object_inside_its_margin():
 def test_the_shape_space_is_ordered_and_drawn(supervised):
     sizes = (supervised.layers.loadings**2).sum(axis=(1, 2, 3))
     assert (np.diff(sizes) < 0).all()
+    assert np.allclose(supervised.latents.mean(axis=0), 0, atol=1e-4)
+    assert supervised.latents.std(axis=0).max() < 1.001
     own = supervised.shape_at(supervised.latents).argmax(axis=1)
     truth = shape.load_masks(HALVES, size=supervised.grid, parts=True)
     assert (own != truth).mean() < 0.7 * (supervised.shape_at([0]).argmax(axis=0) != truth).mean()
