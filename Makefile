@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Compiled programs are kept between test runs.
 CACHED := JAX_COMPILATION_CACHE_DIR=$(abspath $(VENV))/xla JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
 
-.PHONY: demo test test-browser lint test-data reproduce bench lab
+.PHONY: demo test test-browser test-manual lint test-data reproduce related bench lab
 
 demo: $(VENV)/.base  ## learn a face, find it, and write out/demo.png
 	$(BIN)/abm demo --out out
@@ -14,6 +14,9 @@ test: $(VENV)/.dev  ## offline tests, and every experiment on built-in data
 
 test-browser: $(VENV)/.dev  ## drive the widgets in JupyterLab, with the Chromium on PATH or in ABM_CHROMIUM
 	$(CACHED) $(BIN)/pytest -m browser tests/browser
+
+test-manual: $(VENV)/.dev  ## run the examples in the README and in docs/
+	$(CACHED) $(BIN)/pytest -n 2 -m manual tests/test_manual.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -25,6 +28,9 @@ test-data: $(VENV)/.dev  ## tests on the research data, which is downloaded unle
 
 reproduce: $(VENV)/.dev  ## the experiments on the research data, held against their claims
 	$(CACHED) $(BIN)/abm reproduce --profile paper --jobs 2 --out out/reproduce
+
+related: $(VENV)/.dev  ## the texture, shape and parsing notebooks on built-in data, held against their claims
+	$(CACHED) $(BIN)/abm reproduce related --profile quick --jobs 2 --out out/related
 
 bench: $(VENV)/.bench  ## race the SciPy, OpenCV and Numba baseline
 	$(BIN)/python tests/benchmarks/race.py

@@ -1,6 +1,5 @@
 """The background model q, pooled from natural photographs."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +11,8 @@ from abm_jax.images import Grey, ImagesLike, image_list
 from abm_jax.photographs import background_photographs, texture_photographs
 
 _SAMPLES = 2**17  # from each photograph; a fixed number compiles once
+
+_defaults: dict[Config, Background] = {}
 
 
 def _sample(maps: np.ndarray) -> np.ndarray:
@@ -32,21 +33,22 @@ def _pool(photos: Sequence[Grey], config: Config) -> Background:
     return Background(np.asarray(histograms[0].responses, float), probabilities)
 
 
-@functools.lru_cache(maxsize=64)
-def _default_background(config: Config) -> Background:
-    return _pool(background_photographs() + texture_photographs(), config)
+def _plain(config: Config) -> Config:
+    """SUM1 does not depend on the other settings, so their variants share one background."""
+    names = ["scale", "n_orientations", "saturation", "window_radius", "floor"]
+    kept = {name: getattr(config, name) for name in names}
+    return Config(**kept, max_turn=min(1, (config.n_orientations - 1) // 2))
+
+
+def has_default_background(config: Config) -> bool:
+    """Whether the bundled photographs have been pooled for these settings."""
+    return _plain(config) in _defaults
 
 
 def pool_background(photos: ImagesLike | None = None, *, config: Config = DEFAULT_CONFIG) -> Background:
     """The distribution q of SUM1 over your photographs, or over the bundled ones, to give to `learn`."""
     if photos is not None:
         return _pool(image_list(photos), config)
-    # SUM1 does not depend on the other settings, so their variants share one background.
-    plain = Config(
-        **{
-            name: getattr(config, name)
-            for name in ["scale", "n_orientations", "saturation", "window_radius", "floor"]
-        },
-        max_turn=min(1, (config.n_orientations - 1) // 2),
-    )
-    return _default_background(plain)
+    if (plain := _plain(config)) not in _defaults:
+        _defaults[plain] = _pool(background_photographs() + texture_photographs(), plain)
+    return _defaults[plain]

@@ -1,6 +1,8 @@
 """Learning a template from aligned images."""
 
+import functools
 import numbers
+import operator
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -14,10 +16,10 @@ from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.core.elements import Elements
 from abm_jax.core.pooling import trace_back
 from abm_jax.images import ImagesLike, image_list, load_images
-from abm_jax.learning.background import pool_background
+from abm_jax.learning.background import has_default_background, pool_background
 from abm_jax.learning.sharded import ShardedMaps
 from abm_jax.learning.training_maps import TrainingMaps
-from abm_jax.parallel import round_up
+from abm_jax.parallel import round_up, thread_map
 from abm_jax.template import MAX_ELEMENTS, MAX_SIDE_PX, Template
 
 _CHANCE_DEVIATIONS = 3.5  # the best of some thousands of independent places lies this far above their mean
@@ -68,16 +70,18 @@ def sketch_maps(
 ) -> Template:
     """The template of weighted maps, with up to `n_elements`: select them, then fit their λ and log Z."""
     config = maps.config
-    background = pool_background(config=config) if background is None else background
-    if not np.isclose(background.responses[-1], config.saturation):
+    if background is not None and not np.isclose(background.responses[-1], config.saturation):
         raise ValueError("the background was pooled with another saturation; pool it with the same config")
-    if n_elements == "auto":
-        # There is hardly room for more strokes than squares of a filter's radius.
-        room = min(maps.size[0] * maps.size[1] // config.filter_radius**2 + 1, MAX_ELEMENTS)
-        picks = pursue_maps(maps, weights, room, allowed=allowed)
-        n_picks = max(int((picks.mean_response > _chance_response(maps, weights)).sum()), 1)
+    # There is hardly room for more strokes than squares of a filter's radius.
+    room = min(maps.size[0] * maps.size[1] // config.filter_radius**2 + 1, MAX_ELEMENTS)
+    n_picks = room if n_elements == "auto" else n_elements
+    pursue = functools.partial(pursue_maps, maps, weights, n_picks, allowed=allowed)
+    if background is None and not has_default_background(config):  # both take seconds the first time
+        picks, background = thread_map(operator.call, [pursue, lambda: pool_background(config=config)])
     else:
-        picks, n_picks = pursue_maps(maps, weights, n_elements, allowed=allowed), n_elements
+        picks, background = pursue(), background or pool_background(config=config)
+    if n_elements == "auto":
+        n_picks = max(int((picks.mean_response > _chance_response(maps, weights)).sum()), 1)
     if not len(picks.mean_response):
         raise ValueError("the training images are blank: they have no edges to sketch")
     mean_responses = np.asarray(picks.mean_response[:n_picks])

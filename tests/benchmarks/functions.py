@@ -4,6 +4,7 @@ The first call compiles, with no cache. --large takes ten times the images, or t
 The images are built in, so this runs offline and on a GPU too.
 """
 
+import fnmatch
 import os
 import resource
 import subprocess
@@ -104,18 +105,23 @@ def cases(times):
 
 
 def seconds(call):
-    start = time.process_time() if os.environ.get("ABM_CPU_TIME") else time.perf_counter()
+    """By the clock, and on the processors."""
+    start = np.array([time.perf_counter(), time.process_time()])
     call()
-    return (time.process_time() if os.environ.get("ABM_CPU_TIME") else time.perf_counter()) - start
+    return [time.perf_counter(), time.process_time()] - start
 
 
 def measure(name, times):
     call = cases(times)[name]()
     jax.clear_caches()
     first = seconds(call)
-    later = np.median([seconds(call) for _ in range(3 if first < 3 else 1)])
+    later = np.median([seconds(call) for _ in range(3 if first[1] < 3 else 1)], axis=0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-    print(f"{name:32} first {first:6.2f} s  later {later:7.3f} s  {peak:4.1f} GB", flush=True)
+    print(
+        f"{name:26} first {first[0]:6.2f} s, later {later[0]:7.3f} s, {peak:4.1f} GB;"
+        f" CPU {first[1]:.1f} s, {later[1]:.3f} s",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
@@ -125,5 +131,7 @@ if __name__ == "__main__":
         sys.exit()
     environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     command = [sys.executable, __file__, "--here", *(word for word in sys.argv if word == "--large")]
-    chosen = [name for name in cases(1) if not names or name in names or name.split(",")[0] + "*" in names]
+    chosen = [
+        name for name in cases(1) if not names or any(fnmatch.fnmatch(name, wanted) for wanted in names)
+    ]
     sys.exit(max(subprocess.run([*command, name], env=environment).returncode != 0 for name in chosen))
