@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float, Float32, Int, Shaped
-from skimage import measure, segmentation
+from skimage import filters, measure, segmentation
 
 from abm_jax.images import resize
 from abm_jax.parsing.picture import Picture
 
 CUE_PIXELS = 481 * 321  # atoms, edges and texture are found at this size or less; the prior is stated for it
 CHROMA_GAIN = 2.5  # a step in chroma looks about this much larger than the same step in luma
-_MIN_ATOM_PIXELS = 16
+_MIN_ATOM_PIXELS = 64  # smaller ones differ by noise alone, and the edge detector believes them
 _COMPACTNESS = 20  # the grey levels that count as much as one atom's width
 
 
@@ -84,16 +84,23 @@ def find_atoms(cues: Float32[np.ndarray, "rows cols channels"], n_atoms: int) ->
     count = min(n_atoms, cues[..., 0].size // _MIN_ATOM_PIXELS)
     if count < 2:
         return Atoms.from_labels(np.zeros(cues.shape[:2], int))
-    labels = segmentation.slic(
-        cues,
-        count,
-        compactness=_COMPACTNESS / max(float(np.ptp(cues)), 1),  # SLIC stretches the values to 0..1
-        max_num_iter=5,
-        sigma=0.8,
-        convert2lab=False,
-        min_size_factor=0.2,
-    )
-    return Atoms.from_labels(labels)
+    for compactness in _COMPACTNESS * 2 ** np.arange(5):  # in harsh noise, only stiff superpixels stay whole
+        labels = segmentation.slic(
+            cues,
+            count,
+            compactness=compactness / max(float(np.ptp(cues)), 1),  # SLIC stretches the values to 0..1
+            max_num_iter=5,
+            sigma=0.5,
+            convert2lab=False,
+            enforce_connectivity=False,
+        )
+        pieces = measure.label(labels, connectivity=1)
+        large = np.bincount(pieces.ravel())[pieces] >= 0.2 * labels.size / count
+        if large.mean() > 0.6:
+            break
+    # SLIC would give each crumb to any neighbour. Flooding the slopes keeps it on its own side of an edge.
+    slope = sum(filters.sobel(plane) ** 2 for plane in np.moveaxis(cues, 2, 0))
+    return Atoms.from_labels(segmentation.watershed(slope, pieces * large))
 
 
 def enlarged(labels: Shaped[np.ndarray, "rows cols"], shape: tuple[int, int]) -> Shaped[np.ndarray, "_ _"]:

@@ -50,7 +50,7 @@ class Race(NamedTuple):
 def race(
     image: ImageLike,
     *,
-    n_moves: int = 50_000,
+    n_moves: int = 30_000,
     n_atoms: int = N_ATOMS,
     seed: int = 0,
     clock: Callable[[], float] = time.perf_counter,
@@ -115,3 +115,18 @@ def official_example() -> tuple[Float[np.ndarray, "5 3"], Float[np.ndarray, "5 3
     truths = [np.stack([person["Segmentation"] for person in each]) for each in people]
     tables = [np.loadtxt(*files(f"test_4/eval_{name}.txt"))[:, 1:] for name in ("cover_th", "RI_VOI_thr")]
     return np.array([agreement(each, truths) for each in ours.T]), np.hstack(tables)
+
+
+def mosaics(
+    count: int, *, size: tuple[int, int] = (160, 200), seed: int = 0
+) -> tuple[list[Float[np.ndarray, "rows cols 3"]], list[Int[np.ndarray, "1 rows cols"]]]:
+    """Pictures with a known segmentation, offline: five cells each, of tinted brick, grass or gravel."""
+    rng, pixels = np.random.default_rng(seed), np.stack(np.indices(size), axis=-1)
+    textures = datasets.load("photographs", ["brick", "grass", "gravel"]).stack(size)
+    pictures, truths = [], []
+    for _ in range(count):
+        cells = np.linalg.norm(pixels[:, :, None] - rng.random((5, 2)) * size, axis=-1).argmin(axis=-1)
+        grain = np.choose(rng.integers(len(textures), size=5)[cells], textures)
+        pictures.append(0.6 * grain[..., None] + rng.uniform(0, 0.4, (5, 3))[cells])
+        truths.append(cells[None])
+    return pictures, truths

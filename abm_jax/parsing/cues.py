@@ -14,6 +14,7 @@ GRAIN_SIGMAS_PX = (0.7, 1.5)
 N_DIRECTIONS = 4
 N_GRAINS = len(GRAIN_SIGMAS_PX) * N_DIRECTIONS
 _FAINTEST_GRAIN = 2.0  # grey levels across one sigma; a pixel below it has no grain
+_GRAIN_WINDOW_PX = 11
 _PALETTE_SAMPLES = 8000
 
 
@@ -67,8 +68,19 @@ def directional_slopes(grey: Float[np.ndarray, "rows cols"]) -> Float[np.ndarray
 
 
 def grain_counts(
-    strengths: Float[np.ndarray, "grains rows cols"], labels: Int[np.ndarray, "rows cols"]
+    slopes: Float[np.ndarray, "grains rows cols"], labels: Int[np.ndarray, "rows cols"]
 ) -> Float[np.ndarray, "atoms grains"]:
-    """For each atom and filter, the pixels at which that filter responds most."""
-    grains = np.where(strengths.max(axis=0) > _FAINTEST_GRAIN, strengths.argmax(axis=0), N_GRAINS)
-    return histograms(labels, grains, (int(labels.max()) + 1, N_GRAINS + 1))[:, :N_GRAINS]
+    """For each atom and filter, the pixels at which that filter responds most, and with both signs nearby.
+
+    A lone edge or a ramp gives one sign only, and would make the plainest region textured by its own outline.
+    """
+    strongest = np.abs(slopes).argmax(axis=0)
+
+    def at_strongest(planes: np.ndarray) -> np.ndarray:
+        return np.abs(np.take_along_axis(planes, strongest[None], axis=0)[0])
+
+    net, gross = (
+        ndimage.uniform_filter(each, _GRAIN_WINDOW_PX, axes=(1, 2)) for each in (slopes, np.abs(slopes))
+    )
+    grainy = (at_strongest(slopes) > _FAINTEST_GRAIN) & (at_strongest(net) < at_strongest(gross) / 2)
+    return histograms(labels[grainy], strongest[grainy], (int(labels.max()) + 1, N_GRAINS))

@@ -43,11 +43,19 @@ def toy_posterior() -> Posterior:
     )
     evidence = Evidence.measure(picture, Atoms.from_labels(labels))
     prior = Prior(per_region=20, per_parameter=8, area=0.1, boundary=0.1, edge=0.05)
+    places = (0, 0, 18, 0.9), (1, 2, 17, 0.1), (2, 4, 20, 0.5), (3, 0, 19, 0.3)
     candidates = [
-        Candidate(kind="blot", box=(top, left, top + 3, left + 3), mask=np.ones((3, 3), bool),
-                  rendering=np.zeros((3, 3)), cost=cost, prior_cost=2, probability=probability)
-        for top, left, cost, probability in ((0, 0, 18, 0.9), (1, 2, 17, 0.1), (2, 4, 20, 0.5), (3, 0, 19, 0.3))
-    ]  # fmt: skip
+        Candidate(
+            kind="blot",
+            box=(top, left, top + 3, left + 3),
+            mask=np.ones((3, 3), bool),
+            rendering=np.zeros((3, 3)),
+            cost=cost,
+            prior_cost=2,
+            probability=probability,
+        )
+        for top, left, cost, probability in places
+    ]
     return Posterior(evidence, prior, candidates)
 
 

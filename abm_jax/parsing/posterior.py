@@ -68,14 +68,15 @@ class Evidence:
         """Measure over about so many atoms, or over the given ones."""
         cues = cue_image(picture)
         atoms = atoms if isinstance(atoms, Atoms) else find_atoms(cues, atoms)
-        labels, strengths = enlarged(atoms.labels, picture.shape), np.abs(directional_slopes(cues[..., 0]))
-        grains = grain_counts(strengths, atoms.labels) * (labels.size / atoms.labels.size)
-        usual = grains.sum(axis=0) + 1e-9
-        models = RegionModels(Palette.cluster(picture.values), usual / usual.sum())
+        labels, slopes = enlarged(atoms.labels, picture.shape), directional_slopes(cues[..., 0])
+        grains = grain_counts(slopes, atoms.labels) * (labels.size / atoms.labels.size)
+        models = RegionModels(Palette.cluster(picture.values))
         statistics = models.statistics(picture.values, np.arange(labels.size), labels.ravel())
         statistics[:, -1 - N_GRAINS :] = np.column_stack([grains, statistics[:, 0]])
         cells = statistics[:, (N_TERMS + models.n_channels) ** 2 : -1 - N_GRAINS]
-        return cls(picture, atoms, labels, models, statistics, edges.contrasts(cues, atoms, cells, strengths))
+        return cls(
+            picture, atoms, labels, models, statistics, edges.contrasts(cues, atoms, cells, np.abs(slopes))
+        )
 
     @property
     def mean_colours(self) -> Float[np.ndarray, "atoms channels"]:

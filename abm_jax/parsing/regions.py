@@ -2,7 +2,7 @@
 
 uniform    one Gaussian colour
 cluttered  a histogram over the picture's palette
-textured   that histogram, tilted towards the region's own grain: which filter responds most at each pixel
+textured   that histogram, tilted from all directions alike towards those of the region's own grain
 shaded     a quadratic surface in each channel, with Gaussian noise
 """
 
@@ -16,13 +16,15 @@ from scipy.special import entr
 
 from abm_jax.parsing.atoms import histograms
 from abm_jax.parsing.candidates import NOISE_SIGMA
-from abm_jax.parsing.cues import N_GRAINS, Palette
+from abm_jax.parsing.cues import GRAIN_SIGMAS_PX, N_DIRECTIONS, N_GRAINS, Palette
 
 MODELS = ("uniform", "cluttered", "textured", "shaded")
 N_TERMS = 6
 _2_PI_E = 2 * np.pi * np.e
-# Rows: the constant Gaussian, the shaded one, the histogram, the tilt. Columns: the models that use each.
-_TERMS_OF_MODELS = np.array([[1.0, 0, 0, 0], [0, 0, 0, 1], [0, 1, 1, 0], [0, 0, 1, 0]])
+# Rows: the constant Gaussian, the shaded one, the histogram, the tilt at each scale. Columns: the models.
+_TERMS_OF_MODELS = np.array(
+    [[1.0, 0, 0, 0], [0, 0, 0, 1], [0, 1, 1, 0], *[[0, 0, 1, 0]] * len(GRAIN_SIGMAS_PX)]
+)
 
 
 def surface_terms(
@@ -44,7 +46,6 @@ class RegionModels:
     """
 
     palette: Palette
-    usual_grain: Float[np.ndarray, "grains"]  # the shares in the whole picture, which the tilt starts from
 
     def statistics(
         self,
@@ -80,11 +81,12 @@ class RegionModels:
 
     @cached_property
     def _bin_costs(self) -> Float[np.ndarray, "bins"]:
-        return np.concatenate([self.palette.costs, np.log(self.usual_grain)])
+        return np.concatenate([self.palette.costs, np.full(N_GRAINS, -np.log(N_DIRECTIONS))])
 
     @cached_property
-    def _bin_kinds(self) -> Float[np.ndarray, "bins 2"]:
-        return np.repeat(np.eye(2), [len(self.palette), N_GRAINS], axis=0)
+    def _bin_kinds(self) -> Float[np.ndarray, "bins histograms"]:
+        sizes = [len(self.palette), *[N_DIRECTIONS] * len(GRAIN_SIGMAS_PX)]
+        return np.repeat(np.eye(len(sizes)), sizes, axis=0)
 
     def _unpack(self, rows: Float[np.ndarray, "*regions statistics"]) -> tuple[np.ndarray, ...]:
         """The Gram matrices for the two Gaussian models, the counts, and the number of pixels, at least 1."""

@@ -1,7 +1,7 @@
 """Time image parsing: python tests/benchmarks/parsing.py [N]
 
 The targets are 10 s for a photograph on 2 cores, and a median speed-up of 10 over the uninformed chain, by
-the wall clock, on the first N (7) test photographs of `bsds`. The exit status is 1 if one is missed.
+the wall clock, on the first N (10) test photographs of `bsds`. The exit status is 1 if one is missed.
 """
 
 import sys
@@ -20,7 +20,7 @@ def seconds(photo):
     return time.perf_counter() - start
 
 
-def main(count=7):
+def main(count=10):
     photos = datasets.load("bsds", split="test", limit=count, colour=True).colours
     times = [seconds(photo) for photo in photos]
     print(f"481×321: median {np.median(times):.1f} s, slowest {max(times):.1f} s")

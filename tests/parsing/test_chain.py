@@ -77,8 +77,8 @@ def test_region_costs_are_those_of_their_densities(colour):
 
     cells = models.palette.cells(values.astype(np.float32))
     cluttered = np.sum(models.palette.costs[cells] - np.log(np.bincount(cells)[cells] / len(y)))
-    grains = row[-1 - N_GRAINS : -1]
-    textured = cluttered - grains.sum() * stats.entropy(grains, models.usual_grain)
+    by_scale = row[-1 - N_GRAINS : -1].reshape(2, 4)
+    textured = cluttered - sum(grains.sum() * stats.entropy(grains, np.ones(4)) for grains in by_scale)
     expected = gaussian(), cluttered, textured, gaussian(y, x, y * y, y * x, x * x)
     np.testing.assert_allclose(models.costs(row), expected, rtol=1e-5)
 

@@ -81,7 +81,8 @@ def blot():
 def test_the_best_candidate_takes_its_pixels(blot):
     (found,) = blot.objects
     assert (found.kind, found.candidate, found.box) == ("blot", 1, (20, 20, 32, 32))
-    assert blot.log_odds[1] > blot.log_odds[0] > 0 > blot.log_odds[2]
+    rival, best, _ = blot.log_odds_against_regions
+    assert best > rival > 0 and (blot.log_odds > 0).tolist() == [True, True, False]
     assert np.count_nonzero(blot.labels == len(blot.regions)) == 144
     assert np.abs(blot.synthesise(noise=False)[..., 0] - blot_scene()[0]).max() < 16
 
