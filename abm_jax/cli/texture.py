@@ -7,7 +7,7 @@ import numpy as np
 
 import abm_jax as abm
 from abm_jax.cli import options
-from abm_jax.images import load_channels, resize
+from abm_jax.images import checked_size, load_channels, resize
 
 _METHODS = {"portilla-simoncelli": "portilla_simoncelli", "heeger-bergen": "heeger_bergen"}
 
@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
     image_format(args.output)
     settings = {} if args.iterations is None else {"n_iterations": args.iterations}
     sample = getattr(abm.texture, _METHODS[args.method])(
-        _example(source, args.shrink, args.crop),
+        _example(source, args.shrink, checked_size(args.crop)),
         size=args.size,
         seed=args.seed,
         n_scales=args.scales,

@@ -152,7 +152,7 @@ def _of_bands(spectrum: Complex[Array, "rows cols"], scale: Scale, count: int, f
         # Squaring doubles the parents' phase, which then turns as fast as that of their children.
         x, y, r = real[count:], imag[count:], magnitudes[count:]
         doubled = jnp.concatenate([(x * x - y * y) / r, 2 * x * y / r])
-        norms = jnp.outer(*(jnp.sqrt(_mean(planes**2) + floor) for planes in (real[:count], doubled)))
+        norms = jnp.outer(jnp.sqrt(_mean(real[:count] ** 2) + floor), jnp.sqrt(_mean(doubled**2) + floor))
         found["magnitude_across_scales"] = correlations[:, count:]
         found["phase_across_scales"] = _covariance(real[:count], doubled) / norms
     return found

@@ -107,9 +107,9 @@ def _precision(probed: Float[np.ndarray, "probes n"], design: Design) -> sparse.
     for block in members:
         standard = changes[:, block] * weights[block]
         inverse = np.linalg.inv(standard.T @ standard / len(changes) + _RIDGE * np.eye(len(block)))
-        inverses.append(inverse * np.outer(weights[block], weights[block]))
+        inverses.append(sparse.coo_array(inverse * np.outer(weights[block], weights[block])))
     order = np.argsort(np.concatenate(members))
-    whitening = sparse.csr_array(sparse.block_diag(inverses))[order][:, order] * typical**2
+    whitening = sparse.block_diag(inverses, format="csr")[order][:, order] * typical**2
     return whitening + sparse.diags_array(_PLAIN_SHARE * _error_weights(len(groups)) ** 2)
 
 
@@ -155,11 +155,11 @@ def _follower(
 ) -> Plane:
     """A lesser colour component: its mean at each value of the first, and the rest by Heeger and Bergen."""
     bins = np.array_split(np.argsort(leader, axis=None), 32)
-    curve = [[plane.flat[members].mean() for members in bins] for plane in (leader, component)]
-    rest = (component - np.interp(leader, *curve)).astype(np.float32)
+    knots, means = ([plane.flat[members].mean() for members in bins] for plane in (leader, component))
+    rest = (component - np.interp(leader, knots, means)).astype(np.float32)
     n_scales = min(4, most_scales(leader.shape), most_scales(new_leader.shape))
     steps = matching_steps(rest, random.standard_normal(new_leader.shape), n_scales, n_orientations)
-    return np.interp(new_leader, *curve) + next(itertools.islice(steps, 5, None))[0]
+    return np.interp(new_leader, knots, means) + next(itertools.islice(steps, 5, None))[0]
 
 
 def portilla_simoncelli(
