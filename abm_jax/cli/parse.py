@@ -113,7 +113,8 @@ def run(args: argparse.Namespace) -> int:
         graph = str(outputs[path][0])
         if args.json:
             objects = [
-                {"kind": each.kind, "box": each.box, "log_odds": each.log_odds} for each in result.objects
+                {"kind": each.kind, "box": result.original_box(each), "log_odds": each.log_odds}
+                for each in result.objects
             ]
             line = {"regions": len(result.regions), "objects": objects, "energy": result.energy}
             print(json.dumps({"path": str(path), "graph": graph, **line}), flush=True)

@@ -112,6 +112,12 @@ class Parse(Drawable):
             labels[each.window][each.mask] = label
         return labels
 
+    def original_box(self, part: Region | ParsedObject) -> tuple[int, int, int, int]:
+        """The box of a region or an object in the pixels of the original image."""
+        zoom = np.tile(np.divide(self.original_shape, self.region_labels.shape), 2)
+        top, left, bottom, right = np.round(part.box * zoom).astype(int).tolist()
+        return top, left, bottom, right
+
     def synthesise(self, *, noise: bool = True, seed: int = 0) -> UInt8[np.ndarray, "rows cols 3"]:
         """A picture drawn from the parse alone, in RGB. Without `noise`, each region shows its mean."""
         models = [(region.model, region.parameters) for region in self.regions]

@@ -84,7 +84,7 @@ def energy_traces(
     least = min(trace[:, 1].min() for trace in traces.values())
     for name, trace in traces.items():
         ax.plot(trace[:, 0], (trace[:, 1] - least) / 1000, label=name)
-    ax.set(xlabel=xlabel, ylabel="energy above the least (1000 nats)")
+    ax.set(xlabel=xlabel, ylabel="excess energy (1000 nats)")
     ax.set_yscale("symlog", linthresh=1)
     ax.set_ylim(bottom=-0.1)
     if len(traces) > 1:
