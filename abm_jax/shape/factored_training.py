@@ -182,4 +182,5 @@ def _em_step(
         moved = optax.apply_updates(now[0], change)
         return moved if known is not None else _with_bare_rim(moved), moments
 
-    return _State(*jax.lax.fori_loop(0, _GRADIENT_STEPS, descend, (layers, moments)), appearance, chains)
+    layers, moments = jax.lax.fori_loop(0, _GRADIENT_STEPS, descend, (layers, moments))
+    return _State(layers, moments, appearance, chains)

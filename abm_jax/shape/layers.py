@@ -11,11 +11,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from abm_jax.core.elements import AnyArray
 from abm_jax.shape.appearance import Appearance, LogHistograms, log_evidence, look_counts, sample_histograms
 from abm_jax.shape.elliptical import elliptical_slice
 from abm_jax.shape.noise import branch, uniform
 
-Latents = Float[Array, "chains factors"]
+Latents = Float[AnyArray, "chains factors"]
 PerLabel = Float[Array, "chains labels cells"]
 
 _LARGEST_LOGIT = 30.0  # beyond it nothing changes, but exp would soon overflow
@@ -24,15 +25,15 @@ _LARGEST_LOGIT = 30.0  # beyond it nothing changes, but exp would soon overflow
 class MaskLayers(NamedTuple):
     """The factor analysis of the parts' masks."""
 
-    means: Float[Array, "parts rows cols"]
-    loadings: Float[Array, "factors parts rows cols"]
+    means: Float[AnyArray, "parts rows cols"]
+    loadings: Float[AnyArray, "factors parts rows cols"]
 
 
 class Chains(NamedTuple):
     """One chain for each photograph."""
 
     latents: Latents
-    labels: Int[Array, "chains cells"]
+    labels: Int[AnyArray, "chains cells"]
 
 
 def _offsets(layers: MaskLayers, latents: Latents) -> Float[Array, "chains parts cells"]:
