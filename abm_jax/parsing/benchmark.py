@@ -121,7 +121,7 @@ def mosaics(
     count: int, *, size: tuple[int, int] = (160, 200), seed: int = 0
 ) -> tuple[list[Float[np.ndarray, "rows cols 3"]], list[Int[np.ndarray, "1 rows cols"]]]:
     """Pictures with a known segmentation, offline: five cells each, of tinted brick, grass or gravel."""
-    rng, pixels = np.random.default_rng(seed), np.stack(np.indices(size), axis=-1)
+    rng, pixels = np.random.default_rng(seed), np.moveaxis(np.indices(size), 0, -1)
     textures = datasets.load("photographs", ["brick", "grass", "gravel"]).stack(size)
     pictures, truths = [], []
     for _ in range(count):

@@ -24,8 +24,9 @@ _LEAST_GRAPH = 100  # atoms; among fewer, the eigenvectors are not the smooth on
 
 def _sides(atoms: Atoms) -> Iterator[Float32[np.ndarray, "2 borders atoms"]]:
     """For each reach, the weights that average over a soft half-disc on either side of each border."""
-    centres, areas = atoms.means(np.stack(np.indices(atoms.labels.shape), axis=-1)), atoms.areas
-    middles = np.stack([atoms.along_borders(plane) for plane in np.indices(atoms.labels.shape)], axis=1)
+    places: np.ndarray = np.indices(atoms.labels.shape)
+    centres, areas = atoms.means(np.moveaxis(places, 0, -1)), atoms.areas
+    middles = np.stack([atoms.along_borders(plane) for plane in places], axis=1)
     first, second = atoms.borders.T
     normals = centres[second] - centres[first]
     beyond = normals @ centres.T > (normals * middles).sum(axis=1, keepdims=True)

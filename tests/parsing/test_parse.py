@@ -178,6 +178,8 @@ def test_a_large_picture_is_reduced_and_labelled_at_its_own_size():
     picture = prepare(truth.astype(np.uint8) * 200, max_pixels=200_000)
     result = parse(picture, n_moves=400, n_atoms=30)
     assert result.grid_labels.size <= 200_000 and agreement([result.labels], [truth]).covering > 0.99
+    boxes = sorted(map(result.original_box, result.regions))
+    np.testing.assert_allclose(boxes, [(0, 0, 900, 700), (0, 700, 900, 1400)], atol=4)
 
 
 def test_bad_input_is_named():
@@ -222,6 +224,17 @@ def test_the_command(tmp_path, capsys):
         np.testing.assert_array_equal(labels, abm.load(lines[0]["graph"]).labels)
         assert animation.n_frames > 20
     assert main(["parse", str(photos[0]), "--moves", "0"]) == 2
+
+
+def test_the_command_takes_a_template(tmp_path, capsys):
+    abm.learn(datasets.shapes("cat", n_per_class=12), n_elements=30).save(tmp_path / "cat.npz")
+    scenes = datasets.shape_scenes("cat", n_per_class=1, scale_range=(1, 1), seed=1)
+    Image.fromarray((scenes[0].clip(0, 1) * 255).astype(np.uint8)).save(tmp_path / "scene.png")
+    command = ["parse", str(tmp_path / "scene.png"), "-o", str(tmp_path), "--scales", "1", "--json"]
+    assert main([*command, "--template", str(tmp_path / "cat.npz")]) == 0
+    (found,) = json.loads(capsys.readouterr().out)["objects"]
+    assert found["kind"] == "cat" and abm.evaluation.iou(np.array(found["box"]), scenes.boxes[0][0]) > 0.4
+    assert main([*command, "--model", str(tmp_path / "scene.parse.json")]) == 2
 
 
 @pytest.mark.real_data

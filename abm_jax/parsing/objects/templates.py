@@ -47,13 +47,15 @@ def _candidate(grey: Grey, found: Detection, kind: str, log_odds: float) -> Cand
         onto_pixels(patch - left, span, box),
     )
     n_parameters = 2 * len(places) + hull.sum() / (4 * math.pi * (_SHADING_SIGMA * radius) ** 2)
+    # Noise differs with the tone: otherwise two flat regions would always explain a silhouette better.
+    tones = np.digitize(rendering[mask], np.histogram_bin_edges(rendering[mask], 8)[1:-1])
     n_moves = (2 * config.max_shift + 1) * (2 * config.max_turn + 1)
     return Candidate(
         kind=kind,
         box=box,
         mask=mask,
         rendering=rendering.clip(0, 255),
-        cost=noise_cost(grey[box[0] : box[2], box[1] : box[3]][mask], rendering[mask], np.zeros(mask.sum())),
+        cost=noise_cost(grey[box[0] : box[2], box[1] : box[3]][mask], rendering[mask], tones),
         prior_cost=math.log(grey.size)
         + len(places) * math.log(n_moves)
         + parameter_cost(n_parameters, hull.sum()),
