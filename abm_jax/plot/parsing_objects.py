@@ -1,6 +1,7 @@
 """Pictures of the objects of a parse: eigenfaces, outline templates, candidates and false alarms."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +16,7 @@ from abm_jax.plot import panels
 from abm_jax.plot.figures import figure_of
 from abm_jax.plot.layout import Figure, grid
 
-_STYLES = {
+_STYLES: dict[str, dict[str, Any]] = {
     "AdaBoost alone": {"color": "C1", "linewidth": 2},
     "parse": {"color": "C0", "linewidth": 2},
     "before the chain": {"color": "C0", "linewidth": 1, "linestyle": ":"},
@@ -30,8 +31,8 @@ def false_alarms(comparison: Comparison, *, ax: Axes | None = None, title: str =
         ax.step(np.r_[0, counts], np.r_[0, comparison.recall], where="post", label=name, **_STYLES[name])
     ax.set_xscale("symlog", linthresh=2, linscale=0.5)
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.set(xlabel=f"false alarms in {comparison.n_images} photographs", title=title, ylim=(0, 1.01))
-    ax.set(ylabel=f"recall of {comparison.n_objects}", xlim=(-0.1, None))
+    ax.set(xlabel="false alarms in all photographs", title=title, ylim=(0, 1.01))
+    ax.set(ylabel=f"recall of {comparison.n_objects} objects", xlim=(-0.1, max(10, ax.get_xlim()[1])))
     ax.legend(loc="lower right", fontsize=8)
     return ax
 

@@ -15,6 +15,9 @@ _SURROUND = (2.0, 1.75)  # the part that is thresholded, over the window's line
 _HEIGHTS = (0.45, 1.7)  # of a letter, over that of the line
 _MAY_BE_TWO, _WIDEST = 1.45, 1.8  # widths over heights: an m, or two letters that touch
 _CAUTION = (0.0, 0.5)  # thresholds, from Otsu's towards the ink's mean, which parts letters that touch
+_FEW = 3
+
+Piece = tuple[np.ndarray, int, int]  # a mask, and its top and left
 
 
 class Blot(NamedTuple):
@@ -35,44 +38,59 @@ def _two_means(values: np.ndarray) -> tuple[float, float]:
     return dark[best], light[best]
 
 
-def _pieces(mask: np.ndarray, top: int, left: int) -> Iterator[tuple[np.ndarray, int, int]]:
+def _pieces(mask: np.ndarray, top: int, left: int, thickest_cut: float) -> Iterator[Piece]:
     """A blot and its corner; and if it is wide, the parts on both sides of its thinnest column."""
     rows, cols = mask.shape
     if rows < _HEIGHTS[0] * _LINE_PX:
         return
-    if cols <= _WIDEST * rows:
+    if 1 < cols <= _WIDEST * rows and mask.mean() > 0.1:
         yield mask, top, left
     if cols <= _MAY_BE_TWO * rows:
         return
     least = round(0.4 * rows)
     thickness = mask.sum(axis=0)[least:-least]
-    if thickness.min() < 0.35 * rows:
+    if thickness.min() <= thickest_cut * rows:
         cut = least + int(thickness.argmin())
         for part, start in ((mask[:, :cut], left), (mask[:, cut:], left + cut)):
             ((down, across),) = ndimage.find_objects(part.view(np.uint8))
-            yield from _pieces(part[down, across], top + down.start, start + across.start)
+            yield from _pieces(part[down, across], top + down.start, start + across.start, thickest_cut)
 
 
-def blots(photo: Grey, line: Any) -> Iterator[Blot]:
-    """The dark and light blots of a letter's height, along the box `line` and a little beyond its ends."""
+def _letter_sized(inked: np.ndarray, margin: int, thickest_cut: float) -> Iterator[Piece]:
+    """The pieces that are centred on the line, which has `margin` above and below, and touch no border."""
+    labels, (rows, cols) = ndimage.label(inked)[0], inked.shape
+    for label, (down, across) in enumerate(ndimage.find_objects(labels), 1):
+        fits = _HEIGHTS[0] <= (down.stop - down.start) / _LINE_PX <= _HEIGHTS[1]
+        if (
+            fits
+            and margin < (down.start + down.stop) / 2 < rows - margin
+            and 0 < down.start < down.stop < rows
+        ):
+            pieces = _pieces(labels[down, across] == label, down.start, across.start, thickest_cut)
+            yield from ((mask, row, col) for mask, row, col in pieces if 0 < col < cols - mask.shape[1])
+
+
+def blots(photo: Grey, line: Any) -> list[Blot]:
+    """The dark and light blots of a letter's height, along the box `line` and a little beyond its ends.
+
+    If few stand free, the letters may run into each other or into a border, and are cut loose by force.
+    """
     around = windows.grown(line, _SURROUND)
     step = (line[2] - line[0]) / _LINE_PX
     size = np.round((around[2:] - around[:2]) / step).astype(int)
     patch = windows.cut(photo, around, tuple(size.tolist()))
     top, left = np.round((line[:2] - around[:2]) / step).astype(int)
     dark, light = _two_means(patch[top:-top:2, left:-left:2])
-    for sign in (-1, 1):
-        for caution in _CAUTION:
-            threshold = (dark + light + sign * caution * (light - dark)) / 2
-            labels, _ = ndimage.label(sign * (patch - threshold) > 0)
-            for label, (down, across) in enumerate(ndimage.find_objects(labels), 1):
-                height, middle = down.stop - down.start, (down.start + down.stop) / 2
-                fits = _HEIGHTS[0] * _LINE_PX <= height <= _HEIGHTS[1] * _LINE_PX
-                if not (fits and top < middle < size[0] - top and down.start > 0 and down.stop < size[0]):
-                    continue
-                for mask, row, col in _pieces(labels[down, across] == label, down.start, across.start):
-                    if col > 0 and col + mask.shape[1] < size[1] and mask.shape[1] > 1 and mask.mean() > 0.1:
-                        box = np.array([row, col, row + len(mask), col + mask.shape[1]]) * step + np.tile(
-                            around[:2], 2
-                        )
-                        yield Blot(tuple(box.tolist()), mask, sign < 0, threshold)
+    near_line = abs(np.arange(size[0]) + 0.5 - size[0] / 2)[:, None] < 0.6 * _LINE_PX
+
+    def binarised(sign: int, caution: float, by_force: bool) -> Iterator[Blot]:
+        threshold = (dark + light + sign * caution * (light - dark)) / 2
+        inked = (sign * (patch - threshold) > 0) & (near_line if by_force else True)
+        for mask, row, col in _letter_sized(inked, top, 1.0 if by_force else 0.35):
+            box = np.r_[row, col, np.add((row, col), mask.shape)] * step + np.tile(around[:2], 2)
+            yield Blot(tuple(box.tolist()), mask, sign < 0, threshold)
+
+    found = [blot for sign in (-1, 1) for caution in _CAUTION for blot in binarised(sign, caution, False)]
+    if len(found) < _FEW:
+        found += [blot for sign in (-1, 1) for blot in binarised(sign, 0.0, True)]
+    return found

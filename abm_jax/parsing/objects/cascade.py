@@ -143,10 +143,10 @@ def jittered(
         moved = Image.fromarray(examples[index]).transform(
             (2 * half).tolist(),
             Image.Transform.AFFINE,
-            np.column_stack([linear, shift]).ravel(),
+            np.column_stack([linear, shift]).ravel().tolist(),
             Image.Resampling.BILINEAR,
         )
-        patch[:] = moved.reduce(2)
+        patch[:] = np.asarray(moved.reduce(2))
     sharpening, gamma, gain, noise = rng.uniform(
         [0, -0.4, 0.5, 0], [1.6, 0.4, 1, 0.012], (count, 1, 1, 4)
     ).transpose(3, 0, 1, 2)

@@ -56,10 +56,12 @@ class Eigenspace:
         """The patterns along each component."""
         return (patterns - self.mean) @ self.components.T
 
-    def log_density(self, patterns: Vectors) -> Float[np.ndarray, "*windows"]:
-        """Under Student's t with this covariance, up to a constant that all eigenspaces share."""
-        squares, size = self.coefficients(patterns) ** 2, len(self.mean)
+    def log_density(self, patterns: Vectors, count: int) -> Float[np.ndarray, "*windows"]:
+        """Under Student's t with the first `count` components, up to a constant."""
+        size, variances = len(self.mean), self.variances[:count]
+        noise = (self.variances[count:].sum() + (size - len(self.variances)) * self.noise) / (size - count)
+        squares = ((patterns - self.mean) @ self.components[:count].T) ** 2
         beyond = ((patterns - self.mean) ** 2).sum(axis=-1) - squares.sum(axis=-1)
-        distance = (squares / self.variances).sum(axis=-1) + beyond / self.noise
-        log_volume = np.log(self.variances).sum() + (size - len(self.variances)) * np.log(self.noise)
+        distance = (squares / variances).sum(axis=-1) + beyond / noise
+        log_volume = np.log(variances).sum() + (size - count) * np.log(noise)
         return -(log_volume + (_DEGREES_OF_FREEDOM + size) * np.log1p(distance / _DEGREES_OF_FREEDOM)) / 2

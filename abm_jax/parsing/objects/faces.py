@@ -26,6 +26,7 @@ _POSES = np.array(
     list(itertools.product(_SHIFTS, _SHIFTS, (0.86, 0.98, 1.1), np.radians([-16, -8, 0, 8, 16])))
 )
 _COMPONENT_COUNTS = (10, 20, 40, 80, N_COMPONENTS)
+_COARSE_AND_FINE = (40, N_COMPONENTS)
 _MOST_HIDDEN = 0.25  # faces that touch both live; with more in common they are rivals
 _N_LIGHTING_PARAMETERS = 2 * SIDE_PX**2 / (4 * math.pi * LIGHTING_SIGMA_PX**2)
 # Pixels are not independent, so the likelihood ratio is tempered. It counts so many nats for each standard
@@ -66,7 +67,11 @@ class FaceModel(ObjectModel):
     def log_ratios(self, patches: Float[np.ndarray, "*windows 20 20"]) -> Float[np.ndarray, "*windows"]:
         """How much likelier each window is as a face than as a look-alike."""
         patterns = unlit(patches)[0]
-        return self.faces.log_density(patterns) - self.look_alikes.log_density(patterns)
+        ratios = [
+            self.faces.log_density(patterns, n) - self.look_alikes.log_density(patterns, n)
+            for n in _COARSE_AND_FINE
+        ]
+        return np.mean(ratios, axis=0)
 
     def explain(self, picture: Picture, found: Sequence[Window]) -> list[Candidate]:
         """A face for each window, in its likeliest pose."""
@@ -109,7 +114,9 @@ class FaceModel(ObjectModel):
         _, prior, rendering, whitened = min(fits, key=lambda fit: fit[0] + fit[1])
         tones = np.searchsorted(np.quantile(rendering[mask], [0.25, 0.5, 0.75]), rendering[mask])
         deviations = (float(ratios.max()) - self.ratio_mean) / self.ratio_spread
-        evidence = _NATS_PER_DEVIATION * (deviations - _EVEN_DEVIATIONS)
+        # A few faces are unlike any in training, so a poor fit counts for little more than an average one.
+        evidence = float(np.logaddexp(_NATS_PER_DEVIATION * deviations, 0))
+        evidence -= _NATS_PER_DEVIATION * _EVEN_DEVIATIONS
         return Candidate(
             kind="face",
             box=box,

@@ -64,7 +64,7 @@ def random_sign(
     word = resize(word, (len(word), max(round(word.shape[1] * squeeze), 2 * len(word))))
     rows, cols = word.shape
     cover = np.pad(word, rows)
-    backdrop = backdrops[rng.integers(len(backdrops))]
+    backdrop = backdrops[int(rng.integers(len(backdrops)))]
     top, left = rng.integers(np.maximum(np.subtract(backdrop.shape, cover.shape), 1))
     view = resize(backdrop[top : top + cover.shape[0], left : left + cover.shape[1]], cover.shape)
     paper = rng.uniform(0.45, 0.95)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import platformdirs
+from scipy import ndimage
 
 from abm_jax import datasets, saving
 from abm_jax.detection.suppression import areas, intersections
@@ -93,6 +94,16 @@ def _harshly_lit(examples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return 0.5 + 0.4 * np.tanh(rng.uniform(0.3, 1.7, side.shape).astype(np.float32) * levels)
 
 
+def _eigenspace(patches: np.ndarray, rng: np.random.Generator) -> Eigenspace:
+    """Every second window is sharpened and made grainy, lest PCA tell faces by their smoothness."""
+    patches = patches.copy()
+    rough, amounts = patches[::2], rng.random((2, len(patches[::2]), 1, 1))
+    grain = ndimage.gaussian_filter(rng.normal(size=rough.shape), (0, 0.7, 0.7))
+    detail = rough - ndimage.gaussian_filter(rough, (0, 1, 1))
+    rough += 2 * amounts[0] * detail + amounts[1] * rough.std(axis=(1, 2), keepdims=True) * grain
+    return Eigenspace.fit(unlit(patches)[0])
+
+
 def _off_faces(true: Boxes, boxes: Boxes) -> np.ndarray:
     return iou(boxes[:, None], true).max(axis=1, initial=0) < 0.25
 
@@ -136,8 +147,8 @@ def train_faces(
     mistakes = np.concatenate([mistakes[-6000:], mistakes[-6000:, :, ::-1]])
     model = FaceModel(
         cascade=cascade,
-        faces=Eigenspace.fit(unlit(aligned)[0]),
-        look_alikes=Eigenspace.fit(unlit(mistakes)[0]),
+        faces=_eigenspace(aligned, rng),
+        look_alikes=_eigenspace(mistakes, rng),
     )
     if len(new_mistakes) < 10:
         return model
