@@ -54,7 +54,9 @@ def potentials(model: Frame, *, n_filters: int = 7) -> Figure:
         for ax in (middle, bottom):
             ax.tick_params(labelsize=7)
     axes[count].set_ylabel("share of pixels", fontsize=8)
-    axes[count].legend(fontsize=6, frameon=False, handlelength=0.6, borderpad=0, loc="upper left")
+    figure.legend(
+        handles=list(axes[count].lines), loc="outside lower right", ncols=2, fontsize=8, frameon=False
+    )
     axes[2 * count].set_ylabel("λ", fontsize=8)
     return figure
 
@@ -68,10 +70,10 @@ def _(result: Stimulus) -> Figure:
 
 @figure_of.register
 def _(result: Frame) -> Figure:
-    figure, axes = grid(len(result.stages), n_cols=7, panel_inches=(1.6, 1.45))
+    figure, axes = grid(len(result.stages), n_cols=7, panel_inches=(1.4, 1.25))
     titles = ["noise", *(f"+ {name}" for name in result.names)]
     for ax, stage, title in zip(axes, result.stages, titles, strict=True):
-        panels.image(stage, ax=ax).set_title(title, fontsize=8)
+        panels.image(stage, ax=ax).set_title(title, fontsize=7)
     return figure
 
 

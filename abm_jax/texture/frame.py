@@ -101,7 +101,7 @@ class Frame(Drawable, Savable):
         observed: The texture's histograms.
         stages: The chain's image with the first 0, 1, 2 … filters. Each tiles without a seam.
         errors: For each stage and each of `candidate_filters`, the share of the histogram that is misplaced.
-        mean, deviation: The texture's grey levels.
+        mean, deviation, grey_range: The texture's grey levels. Images are clipped to the range.
     """
 
     names: tuple[str, ...]
@@ -112,6 +112,7 @@ class Frame(Drawable, Savable):
     errors: Float[np.ndarray, "stages candidates"]
     mean: float
     deviation: float
+    grey_range: tuple[float, float]
 
     def __post_init__(self) -> None:
         for values in (self.kernels, self.weights, self.observed, self.stages, self.errors):
@@ -151,7 +152,7 @@ class Frame(Drawable, Savable):
         image, _ = _run(
             start, field, self.observed, n_steps, int(rng.integers(2**31)), rate=0, tether=_TETHER * tethered
         )
-        return self.mean + self.deviation * image
+        return (self.mean + self.deviation * image).clip(*self.grey_range)
 
 
 def _measured(texture: ImageLike) -> Grey:
@@ -225,8 +226,9 @@ def learn_frame(
         kernels=kernels[chosen],
         weights=weights,
         observed=observed[chosen],
-        stages=mean + deviation * np.array(stages),
+        stages=(mean + deviation * np.array(stages)).clip(grey.min(), grey.max()),
         errors=np.array(errors),
         mean=mean,
         deviation=deviation,
+        grey_range=(float(grey.min()), float(grey.max())),
     )

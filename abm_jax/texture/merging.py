@@ -18,6 +18,7 @@ from abm_jax.texture.estimators import HistogramEstimator, Histograms
 MAX_BINS = 5_000
 _MEAN_COUNT = 0.01  # the prior mean, 0, counts as so many images
 _VARIANCE_COUNT = 2.0  # and the prior variance as so many
+_WIDENING = 10  # of the prior variance; without it, a rare word that some class lacks would count as proof
 
 
 class _Groups(NamedTuple):
@@ -33,7 +34,7 @@ class _Groups(NamedTuple):
         roots = np.sqrt(histograms)
         means = members @ roots / members.sum(axis=1, keepdims=True)
         within = np.mean((roots - means[indices]) ** 2)
-        return cls(members, float(max(within, 1e-3 * roots.var(), 1e-12)))
+        return cls(members, _WIDENING * float(max(within, 1e-3 * roots.var(), 1e-12)))
 
     @property
     def counts(self) -> Float[np.ndarray, " groups"]:

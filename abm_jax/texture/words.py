@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from abm_jax.images import (
     ImageLike,
     ImagesLike,
-    image_list,
     load_channels,
+    load_image,
     resize,
     resize_colour,
     single_images,
@@ -63,11 +63,6 @@ def pyramid_histogram(
         cells = (places * side).astype(int) @ [side, 1]
         levels.append(weight * np.bincount(cells * n_words + words, minlength=side**2 * n_words))
     return np.concatenate(levels) / max(len(words), 1)
-
-
-def _in_colour(image: ImageLike) -> Picture:
-    channels = load_channels(image)
-    return np.dstack(channels) if len(channels) > 1 else channels[0]
 
 
 def _zoomed(picture: Picture, zoom: float) -> Picture:
@@ -129,23 +124,29 @@ class BagOfWords(TransformerMixin, SavableEstimator):
         checked_count(self.max_side_px, "max_side_px", MIN_SIDE_PX, MAX_SIDE_PX)
 
     def pictures(self, images: ImagesLike) -> list[Picture]:
-        """The images as this bag reads them: grey, or in colour if a descriptor uses it."""
-        pictures = list(map(_in_colour, single_images(images))) if "winn" in self._names else []
-        pictures = pictures or image_list(images)
-        for index, picture in enumerate(pictures):
-            if min(shape := picture.shape[:2]) < MIN_SIDE_PX:
+        """The images as this bag reads them: within `max_side_px`, and grey except for "winn"."""
+        self._check_parameters()
+
+        def read(numbered: tuple[int, ImageLike]) -> Picture:
+            index, image = numbered
+            channels = load_channels(image) if "winn" in self._names else [load_image(image)]
+            if min(shape := channels[0].shape) < MIN_SIDE_PX:
                 raise ValueError(
                     f"image {index} is {shape[0]}×{shape[1]}, and words need {MIN_SIDE_PX} pixels a side; "
                     "enlarge it. An array of images has the shape (images, rows, cols)"
                 )
+            picture = np.dstack(channels) if len(channels) > 1 else channels[0]
+            return _zoomed(picture, min(self.max_side_px / max(shape), 1))
+
+        if not (pictures := thread_map(read, enumerate(single_images(images)))):
+            raise ValueError("no images were given")
         return pictures
 
     def _describe(self, picture: Picture) -> tuple[Places, list[Vectors]]:
         """The sampled places at all scales, and each descriptor's vectors there."""
-        shrink = min(self.max_side_px / max(picture.shape[:2]), 1)
         places, vectors = [np.empty((0, 2))], []
         for scale in np.ravel(self.scales):
-            level = _zoomed(picture, scale * shrink)
+            level = _zoomed(picture, scale)
             points = (
                 grid_points(level.shape, self.step_px) if self.sampling == "grid" else interest_points(level)
             )
@@ -177,7 +178,6 @@ class BagOfWords(TransformerMixin, SavableEstimator):
 
     def fit(self, X: ImagesLike, y: Any = None) -> "BagOfWords":
         """Learn the vocabularies from the images `X`. Labels are not used."""
-        self._check_parameters()
         pictures = self.pictures(X)
         chosen = np.random.default_rng(self.seed).permutation(len(pictures))[:_VOCABULARY_IMAGES].tolist()
         quota = max(_SAMPLES_PER_WORD * self.n_words, _LEAST_SAMPLES) // len(chosen)
@@ -214,6 +214,5 @@ class BagOfWords(TransformerMixin, SavableEstimator):
         if self._names[0] == "sift":
             raise ValueError('"sift" is too slow for every pixel; use "dense-sift"')
         picture = self.pictures(image)[0]
-        picture = _zoomed(picture, min(self.max_side_px / max(picture.shape[:2]), 1))
         vectors = DESCRIPTORS[self._names[0]](picture, grid_points(picture.shape, 1))
         return nearest_words(vectors, self.vocabularies_[0]).reshape(picture.shape[:2])
