@@ -11,6 +11,9 @@ Objects and regions compete fairly only if they are costed alike:
 A living object takes its pixels away from the regions beneath, and two that share a pixel exclude each
 other. Its rivals are those regions, and a *patch*: a generic region with the object's own mask, which pays
 for its outline step by step. `Parse.log_odds` weighs each candidate against both.
+
+A model that is a likelihood ratio, as an active basis is, has no cost of its own: give `cost=None`. The
+regions then keep its pixels, and the object multiplies their density by exp(`over_clutter`).
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -33,7 +36,7 @@ class Candidate:
     box: tuple[int, int, int, int]  # (top, left, bottom, right): the slice [top:bottom, left:right]
     mask: Bool[np.ndarray, "box_rows box_cols"] = field(repr=False)  # the pixels that it explains
     rendering: Float[np.ndarray, "box_rows box_cols"] = field(repr=False)  # their expected grey levels
-    cost: float  # −log p(pixels of the mask | parameters)
+    cost: float | None  # −log p(pixels of the mask | parameters)
     prior_cost: float  # −log p(an object of this kind, here, with these parameters)
     probability: float  # the proposer's belief: it sets how often a birth is tried, not the posterior
     parameters: Mapping[str, Any] = field(default_factory=dict, repr=False)  # whatever JSON can hold
@@ -52,7 +55,8 @@ class Candidate:
             )
         if not self.mask.any():
             raise ValueError("a candidate's mask holds no pixel")
-        if not (np.isfinite([self.cost, self.prior_cost]).all() and np.isfinite(self.rendering).all()):
+        own = self.over_clutter if self.cost is None else self.cost
+        if not (np.isfinite([own, self.prior_cost]).all() and np.isfinite(self.rendering).all()):
             raise ValueError("a candidate's costs and rendering must be finite")
         if not self.over_clutter > -np.inf:
             raise ValueError(f"a candidate's odds over clutter cannot be {self.over_clutter}")

@@ -157,6 +157,8 @@ class Posterior:
         pixels = (rows + top) * picture.shape[1] + cols + left
         atoms, groups = np.unique(self.evidence.labels.ravel()[pixels], return_inverse=True)
         statistics = models.statistics(picture.values, pixels, groups)
+        if candidate.cost is None:
+            return Footprint(atoms, 0 * statistics, candidate.prior_cost - candidate.over_clutter, 0.0)
 
         # Chroma is a Gaussian about a line in luma, as in a uniform region.
         colours = picture.values[candidate.window][candidate.mask]

@@ -98,6 +98,14 @@ def test_log_odds_are_a_difference_of_energies():
     )
 
 
+def test_a_likelihood_ratio_tilts_the_regions():
+    grey, (*_, ghost) = blot_scene()
+    tilts = [dataclasses.replace(ghost, cost=None, over_clutter=ratio) for ratio in (50, 42, 10)]
+    result = parse(grey, candidates=tilts, n_atoms=1, n_moves=100)
+    np.testing.assert_allclose(result.log_odds_against_regions, [20, 12, -20], atol=1e-6)
+    assert [each.candidate for each in result.objects] == [0]
+
+
 def test_a_candidate_that_only_beats_a_crude_region_stays_dead():
     grey = np.random.default_rng(0).normal(120, 20, (64, 64))
     grey[:12, :12] = 200

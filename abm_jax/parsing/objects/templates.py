@@ -15,7 +15,7 @@ from abm_jax.detection.results import Detection
 from abm_jax.images import Grey, ImageLike
 from abm_jax.parsing.candidates import Candidate
 from abm_jax.parsing.objects import windows
-from abm_jax.parsing.objects.model import noise_cost, onto_pixels, parameter_cost, pixel_box
+from abm_jax.parsing.objects.model import onto_pixels, pixel_box
 from abm_jax.parsing.picture import Picture, prepare
 
 _SHADING_SIGMA, _REACH = 0.35, 0.5  # in filter radii: what the strokes leave to the shading, and their width
@@ -46,19 +46,13 @@ def _candidate(grey: Grey, found: Detection, kind: str, log_odds: float) -> Cand
         onto_pixels(hull.astype(np.float32), span, box) >= 0.5,
         onto_pixels(patch - left, span, box),
     )
-    n_parameters = 2 * len(places) + hull.sum() / (4 * math.pi * (_SHADING_SIGMA * radius) ** 2)
-    # Noise differs with the tone: otherwise two flat regions would always explain a silhouette better.
-    tones = np.digitize(rendering[mask], np.histogram_bin_edges(rendering[mask], 8)[1:-1])
-    n_moves = (2 * config.max_shift + 1) * (2 * config.max_turn + 1)
     return Candidate(
         kind=kind,
         box=box,
         mask=mask,
         rendering=rendering.clip(0, 255),
-        cost=noise_cost(grey[box[0] : box[2], box[1] : box[3]][mask], rendering[mask], tones),
-        prior_cost=math.log(grey.size)
-        + len(places) * math.log(n_moves)
-        + parameter_cost(n_parameters, hull.sum()),
+        cost=None,
+        prior_cost=0.0,  # the threshold, which `log_odds` is counted from, stands for it
         probability=float(special.expit(log_odds)),
         over_clutter=log_odds,
         parameters=found.to_dict(),
@@ -81,7 +75,8 @@ class _TemplateProposer:
 def from_template(template: Any, kind: str = "object", **options: Any) -> Callable[[Any], list[Candidate]]:
     """A proposer of the objects that `abm.detect(photo, template, **options)` finds.
 
-    A match has even odds against clutter at the threshold, and must still win its pixels from the regions.
+    The score is a log-likelihood ratio, so a match tilts the regions beneath it, from even odds at the
+    threshold. It competes for its pixels with the other objects.
     """
     check_options(template, **options)
     return _TemplateProposer(template, kind, options)
