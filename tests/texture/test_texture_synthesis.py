@@ -181,8 +181,19 @@ def test_the_command_refuses(folder, capsys, arguments, message):
 def test_the_authors_textures():
     examples = abm.datasets.load("textures")
     for name, image in zip(examples.labels, examples, strict=True):
-        found, defined = texture.statistics(image), np.isfinite(PEERS[name])
-        assert np.isfinite(found).all() and defined.sum() > 650
+        found, defined = texture.statistics(image), np.ones(710, bool)
+        assert np.isfinite(found).all()
+        if name == "sawtooth":
+            # Its coarsest magnitudes are constant and its residual is 0, so their correlations are 0 / 0.
+            groups = texture.statistic_groups()
+            assert PEERS[name][groups == "magnitude_std"][3::4].max() < 1e-12
+            for group, n_scales in [
+                ("magnitude_autocorrelation", 4),
+                ("magnitude_across_orientations", 4),
+                ("magnitude_across_scales", 3),
+                ("lowpass_autocorrelation", 5),
+            ]:
+                defined[np.flatnonzero(groups == group)[n_scales - 1 :: n_scales]] = False
         np.testing.assert_allclose(found[defined], PEERS[name][defined], atol=1e-4, rtol=1e-4)
     (skin,) = examples.select("reptil_skin")
     # plenoptic's recipe ends at 0.006 after about 1000 evaluations.
