@@ -75,7 +75,8 @@ def top_codes(top: Float[np.ndarray, "shapes top"], classes: Any, *, ax: Axes | 
     ax = ax or grid(panel_inches=(3.2, 4))[1][0]
     left, lengths, _ = np.linalg.svd(top - top.mean(0), full_matrices=False)
     for name in np.unique(classes):
-        ax.scatter(*(left * lengths)[np.asarray(classes) == name, :2].T, s=9, label=name)
+        points = (left * lengths)[np.asarray(classes) == name]
+        ax.scatter(points[:, 0], points[:, 1], s=9, label=name)
     ax.set(xlabel="first principal axis", ylabel="second principal axis", title="the top layer's codes")
     ax.legend(fontsize=8)
     return ax

@@ -56,9 +56,9 @@ def resumable(
 
 
 def _digest(inputs: Any) -> str:
-    leaves, tree = jax.tree.flatten(inputs)
-    digest = hashlib.sha256(str(tree.num_nodes).encode())
-    for leaf in map(np.asarray, leaves):
+    digest = hashlib.sha256()
+    for leaf in map(np.asarray, jax.tree.leaves(inputs, is_leaf=lambda node: node is None)):
+        leaf = leaf.astype(str) if leaf.dtype == object else leaf  # an object's bytes are only its address
         digest.update(f"{leaf.shape}{leaf.dtype}".encode() + leaf.tobytes())
     return digest.hexdigest()
 
@@ -75,5 +75,5 @@ def _restore(path: Path, like: State, digest: str) -> tuple[State, int]:
         raise ValueError(
             f"the checkpoint {path} is of other data or settings; delete it or name another file"
         )
-    tree = jax.tree.structure(like)
-    return jax.tree.unflatten(tree, [saved[f"arr_{index}"] for index in range(tree.num_leaves)]), done
+    leaves, tree = jax.tree.flatten(like)
+    return jax.tree.unflatten(tree, [saved[f"arr_{index}"] for index in range(len(leaves))]), done

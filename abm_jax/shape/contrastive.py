@@ -87,7 +87,7 @@ def update(
     means = [layer.mean(0) for layer in seen]
     pairs = zip(seen, (planes, hidden, chains.top), means, strict=True)
     both = [jnp.concatenate([data, model]) - mean for data, model, mean in pairs]
-    signs = np.repeat(np.float32([1, -1]) / len(batch), len(batch))
+    signs = np.repeat(np.array([1, -1], np.float32) / len(batch), len(batch))
     gradient = jax.grad(lambda weights: signs @ gibbs.harmony(weights, *both))(weights)
     gradient = gradient._replace(
         filters=gradient.filters - decays[0] * weights.filters,

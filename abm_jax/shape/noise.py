@@ -44,4 +44,5 @@ def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
 
 def key_from(rng: np.random.Generator) -> PRNGKeyArray:
     """A key that costs no compilation."""
-    return jax.random.wrap_key_data(rng.integers(2**32, size=2, dtype=np.uint32), impl="threefry2x32")
+    words = jax.device_put(rng.integers(2**32, size=2, dtype=np.uint32))
+    return jax.random.wrap_key_data(words, impl="threefry2x32")

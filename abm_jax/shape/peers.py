@@ -16,7 +16,7 @@ from abm_jax.shape.imputation import segments
 from abm_jax.shape.machine import checked_labels
 
 _N_NEWTON_STEPS = 12
-_STEP_SIZES = np.float32([[1], [0.5], [0.2], [0.05]])
+_STEP_SIZES = np.array([[1], [0.5], [0.2], [0.05]], np.float32)
 
 
 class Factors(NamedTuple):

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from abm_jax.plot.boltzmann import blended, label_colors
-from abm_jax.shape.machine import UNKNOWN, ShapeMachine
+from abm_jax.shape.machine import UNKNOWN, ShapeMachine, Shapes
 from abm_jax.widgets.base import Viewer
 from abm_jax.widgets.canvas import Canvas, fitted
 from abm_jax.widgets.controls import playable, row, slider
@@ -37,6 +37,7 @@ class ShapeCompleter(Viewer):
         self._shapes = (
             machine.sample(_N_CHAINS, seed=seed).likeliest if shapes is None else machine.checked(shapes)
         )
+        self._frames: list[Shapes] = []
         self._cell_px = -(-max(machine.size) // _MOST_CELLS)
         super().__init__(self._lay_out(), self._groups())
         self._lay_cells()
