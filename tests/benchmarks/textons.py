@@ -36,6 +36,5 @@ if __name__ == "__main__":
         model, seconds = timed(texture.learn_frame, resize(data.brick(), (200, 200)))
         print(f"FRAME with 12 filters, {call} call: {seconds:.1f} s")
         print(f"a sample of 64×64, {call} call: {timed(model.sample)[1]:.1f} s")
-        print(
-            f"sketch or texture at 384×384, {call} call: {timed(texture.sketch_or_texture, data.camera())[1]:.1f} s"
-        )
+        _, seconds = timed(texture.sketch_or_texture, data.camera())
+        print(f"sketch or texture at 384×384, {call} call: {seconds:.1f} s")
