@@ -45,10 +45,11 @@ def _paste(wall: Grey, crop: Grey, corner: np.ndarray) -> None:
 
 def _retaken(wall: Grey, boxes: np.ndarray, rng: np.random.Generator) -> tuple[Grey, np.ndarray]:
     """The wall at another size and sharpness, or the blur in a window would tell how large it is."""
-    coarse, final = (
-        np.rint(np.multiply(wall.shape, rng.uniform(*span))).astype(int) for span in (_DETAIL, _ZOOMS)
-    )
-    return resize(resize(wall, coarse), final), boxes * np.tile(final / wall.shape, 2)
+    rows, cols = wall.shape
+    for span in (_DETAIL, _ZOOMS):
+        zoom = rng.uniform(*span)
+        wall = resize(wall, (round(rows * zoom), round(cols * zoom)))
+    return wall, boxes * np.tile(np.divide(wall.shape, (rows, cols)), 2)
 
 
 def mounted(
