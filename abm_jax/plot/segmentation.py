@@ -69,7 +69,7 @@ def shape_space(model: FactoredModel, *, factors: tuple[int, int] = (0, 1), n_st
 def layers(model: FactoredModel, *, max_factors: int = 4) -> Figure:
     """For each part, its probability in the mean shape and its loadings: red adds, and blue takes away."""
     loadings = model.layers.loadings[:max_factors]
-    n_cols, limit = len(loadings) + 1, float(abs(loadings).max())
+    n_cols, limit = len(loadings) + 1, float(np.abs(loadings).max())
     figure, axes = grid(len(model.layers.means) * n_cols, n_cols=n_cols, panel_inches=(1.6, 1.5))
     for part, mean in enumerate(model.shape_at([0])[1:]):
         first, *others = axes[part * n_cols :][:n_cols]
