@@ -33,7 +33,7 @@ from abm_jax.saving import load
 from abm_jax.template import Template
 from abm_jax.video import video_frames
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Alignment",

@@ -20,6 +20,7 @@ _ALIGNMENT = 64
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 N_THREADS = min(_CORES, 8)  # beyond that they queue for the interpreter
 
+_LARGE_PHOTO_PX = 1_000_000
 _SCRATCH_BYTES = 130 * 2**20  # only the pages that get used take up memory
 _spare_scratch: collections.deque[np.ndarray] = collections.deque(maxlen=4)
 
@@ -46,6 +47,13 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     for helper in started:
         results |= helper.result()
     return [results[index] for index in range(len(items))]
+
+
+def thread_map_if_small(
+    function: Callable[[Item], Result], items: Iterable[Item], largest_px: int
+) -> list[Result]:
+    """`thread_map` over photographs, unless they are so large that several at once would crowd the memory."""
+    return thread_map(function, items) if largest_px < _LARGE_PHOTO_PX else list(map(function, items))
 
 
 def _work_through(waiting: collections.deque) -> dict[int, Any]:

@@ -136,7 +136,7 @@ class Savable:
 
 
 def load(path: str | os.PathLike) -> Any:
-    """Open any model that was written by its `save` method, a `.json` script or parse, or a `.mat` template."""
+    """Open whatever a `save` method wrote: an archive, a `.json` script or parse, or a `.mat` template."""
     if Path(path).suffix.lower() == ".json":
         with Path(path).expanduser().open("rb") as file:
             if b'"abm_jax parse"' in file.read(2**28):

@@ -25,7 +25,7 @@ PAGES = [
     ROOT / "notebooks" / "README.md",
     *sorted((ROOT / "papers").glob("*.md")),
 ]
-NEED_THE_NETWORK = ("abm reproduce", "abm data fetch")
+NOT_RUN = ("abm reproduce", "abm data fetch", "abm parse IMAGES")  # downloads, and a synopsis
 
 
 def name(page):
@@ -39,7 +39,7 @@ def examples(page):
             yield language, body
         elif not language:
             lines = (line for line in body.splitlines() if line.startswith("abm "))
-            yield from (("shell", line) for line in lines if not line.startswith(NEED_THE_NETWORK))
+            yield from (("shell", line) for line in lines if not line.startswith(NOT_RUN))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
@@ -75,9 +75,10 @@ def stand_ins(tmp_path_factory):
         (folder / kind).mkdir()
         for index, image in enumerate(images):
             Image.fromarray(np.uint8(255 * np.clip(image, 0, 1))).save(folder / kind / f"{index}.png")
-    for photo in ["forest.jpg", "sweets.jpg"]:
+    for photo in ["forest.jpg", "sweets.jpg", "photo.jpg"]:
         Image.open(folder / "photos" / "0.png").save(folder / photo)
-    Image.fromarray(data.gravel()[:64, :64]).save(folder / "texture.png")
+    for texture in ["texture.png", "bark.jpg"]:
+        Image.fromarray(data.gravel()[:64, :64]).save(folder / texture)
     mug = Image.new("L", (120, 120), "white")
     ImageDraw.Draw(mug).rectangle((20, 20, 90, 100), outline="black", width=2)
     mug.save(folder / "mug.png")
@@ -87,6 +88,7 @@ def stand_ins(tmp_path_factory):
     ]
     coco = {
         "images": [{"id": index, "file_name": f"{index}.png"} for index in range(len(boxes))],
+        "categories": [{"id": 1, "name": "deer"}],
         "annotations": [{"image_id": index, "bbox": box} for index, box in enumerate(boxes)],
     }
     (folder / "boxes.json").write_text(json.dumps(coco))

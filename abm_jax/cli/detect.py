@@ -146,4 +146,4 @@ def run(args: argparse.Namespace) -> int:
 def _draw(path: Path, found: tuple[abm.Detection, ...], folder: Path, batch: options.Batch) -> None:
     with_photo = abm.Detections(found, abm.load_image(path), threshold=-math.inf)
     figure = abm.plot.detections(with_photo, title=path.name if path.name.isascii() else None)
-    save_figure_of(path, figure, folder, ".sketch.png", batch.identities)
+    save_figure_of(path, figure, folder, [".sketch.png"], batch.identities)

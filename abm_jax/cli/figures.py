@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,18 +23,20 @@ def _mark_of(figure: Path) -> str | None:
         return None
 
 
-def save_figure_of(photo: Path, figure: Any, folder: Path, ending: str, inputs: Container[str]) -> Path:
-    """Write a PNG named after the photograph, numbered if the name belongs to any other file.
+def save_figure_of(
+    photo: Path, figure: Any, folder: Path, endings: Sequence[str], inputs: Container[str]
+) -> list[Path]:
+    """Write a PNG named after the photograph, and return that name with each of the endings, the PNG's first.
 
-    The PNG carries a hash of the photograph's path, so a later run replaces that photograph's figure only.
+    The name is numbered if it belongs to any other file. The PNG carries a hash of the photograph's path, so
+    a later run replaces that photograph's files only.
     """
     mark = hashlib.sha256(os.fsencode(photo.expanduser().resolve())).hexdigest()
-    names = (f"{photo.stem}{f'-{number}' if number > 1 else ''}{ending}" for number in itertools.count(1))
-    paths = (folder.expanduser() / name for name in names)
-    path = next(
-        path
-        for path in paths
-        if identity(path) not in inputs and (not path.exists() or _mark_of(path) == mark)
-    )
-    abm.plot.save(figure, path, metadata={_MARK: mark})
-    return path
+    for number in itertools.count(1):
+        stem = photo.stem if number == 1 else f"{photo.stem}-{number}"
+        paths = [folder.expanduser() / f"{stem}{ending}" for ending in endings]
+        is_ours = _mark_of(paths[0]) == mark or not any(path.exists() for path in paths)
+        if is_ours and not any(identity(path) in inputs for path in paths):
+            break
+    abm.plot.save(figure, paths[0], metadata={_MARK: mark})
+    return paths

@@ -11,10 +11,11 @@ from PIL import Image
 
 import abm_jax as abm
 from abm_jax.cli import options
+from abm_jax.cli.figures import save_figure_of
 from abm_jax.cli.thresholds import with_calibration
 from abm_jax.files import atomic_write
 
-_ENDINGS = (".parse.json", ".labels.png", ".synthesis.png", ".parse.png", ".chain.gif")
+_ENDINGS = (".parse.png", ".parse.json", ".labels.png", ".synthesis.png", ".chain.gif")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -63,18 +64,6 @@ def _proposer(path: Path, args: argparse.Namespace) -> Any:
         raise ValueError(f"{path} holds a {type(model).__name__}, which cannot propose objects") from None
 
 
-def _outputs(batch: options.Batch, folder: Path) -> dict[Path, list[Path]]:
-    """Each image's files, numbered where two images have one name."""
-    outputs, taken = {}, set[str]()
-    for path in dict.fromkeys(batch.paths):
-        name, number = path.stem, 1
-        while name.casefold() in taken:
-            name = f"{path.stem}-{(number := number + 1)}"
-        taken.add(name.casefold())
-        outputs[path] = [folder / f"{name}{ending}" for ending in _ENDINGS]
-    return outputs
-
-
 def _save_png(pixels: np.ndarray, path: Path) -> None:
     with atomic_write(path) as file:
         Image.fromarray(pixels).save(file, "png")
@@ -87,10 +76,6 @@ def run(args: argparse.Namespace) -> int:
     counts = {name: count for name, count in given.items() if count is not None}
     check_options(**counts)
     prior, batch = abm.parsing.Prior().coarser(args.coarseness), options.Batch(args.images)
-    outputs = _outputs(batch, args.out)
-    batch.check_outputs(
-        None, *(file for files in outputs.values() for file in files), other_inputs=args.model
-    )
     proposers = [_proposer(path, args) for path in args.model]
     args.out.expanduser().mkdir(parents=True, exist_ok=True)
     if args.faces:
@@ -100,17 +85,16 @@ def run(args: argparse.Namespace) -> int:
 
     def work(path: Path) -> Any:
         result = abm.parsing.parse(path, proposers=proposers, prior=prior, **counts)
-        graph, labels, synthesis, figure, animation = outputs[path]
+        files = save_figure_of(path, result.figure(), args.out, _ENDINGS, batch.identities)
+        _, graph, labels, synthesis, animation = files
         result.save(graph)
         _save_png(result.labels.astype(np.uint16), labels)
         _save_png(result.synthesise(seed=args.seed), synthesis)
-        abm.plot.save(result.figure(), figure)
         if args.animate:
             result.animate(animation)
-        return result
+        return result, str(graph)
 
-    for path, result in batch.each(work, "parsing"):
-        graph = str(outputs[path][0])
+    for path, (result, graph) in batch.each(work, "parsing"):
         if args.json:
             objects = [
                 {"kind": each.kind, "box": result.original_box(each), "log_odds": each.log_odds}

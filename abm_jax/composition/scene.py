@@ -13,11 +13,11 @@ from abm_jax.composition.results import CompositeDetection, SumMaxMaps
 from abm_jax.core import pooling
 from abm_jax.core.background import log_likelihood_ratio
 from abm_jax.core.config import DEFAULT_CONFIG, Config
-from abm_jax.core.elements import Elements
+from abm_jax.core.elements import Elements, joined
 from abm_jax.core.poses import Pose, anchor_to_centre
 from abm_jax.detection.pyramid import Pyramid, level_region, to_photo
 from abm_jax.detection.results import Detection, Strokes
-from abm_jax.detection.scanning import Peaks, joined
+from abm_jax.detection.scanning import Peaks
 from abm_jax.detection.search import Match, search
 from abm_jax.detection.space import SearchSpace
 from abm_jax.detection.tiles import QUANTA, Region, copy_overlap, quantise
@@ -170,7 +170,7 @@ class CompositeMatcher:
             score=sum(fit.score for fit in fits) - sum(choice.cost for choice in choices),
             center=(row, col),
             **match.pose._asdict(),
-            elements=Strokes(*map(np.concatenate, zip(*(fit.elements for fit in fits), strict=True))),
+            elements=joined(fit.elements for fit in fits),
             template=model,
             fits=fits,
         )

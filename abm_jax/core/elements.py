@@ -1,6 +1,6 @@
 """Gabor elements, and the array types that the core passes around."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -11,6 +11,7 @@ from jaxtyping import Array, Int
 # Geometry runs in NumPy when given NumPy arrays, which compiles nothing, and in JAX otherwise.
 AnyArray = Array | np.ndarray
 SameArray = TypeVar("SameArray", Array, np.ndarray)
+Table = TypeVar("Table", bound=tuple)
 
 
 class Elements(NamedTuple):
@@ -19,6 +20,11 @@ class Elements(NamedTuple):
     orientations: Int[AnyArray, "*elements"]
     rows: Int[AnyArray, "*elements"]
     cols: Int[AnyArray, "*elements"]
+
+
+def joined(pieces: Iterable[Table]) -> Table:
+    """Several named tuples of arrays, such as `Elements`, as one."""
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *pieces)
 
 
 def namespace(*values: Any) -> Any:

@@ -12,7 +12,7 @@ from abm_jax.detection.search import search
 from abm_jax.detection.space import SearchSpace
 from abm_jax.images import Grey, ImagesLike, image_list, resize
 from abm_jax.multiscale import AnyTemplate
-from abm_jax.parallel import thread_map
+from abm_jax.parallel import thread_map_if_small
 from abm_jax.photographs import background_photographs
 from abm_jax.template import Calibration
 
@@ -38,8 +38,7 @@ def _background_scores(
     def best_scores(photo: Grey) -> list[float]:
         return [match.score for match in search(model.matcher(photo, space.poses), space, limit=limit)]
 
-    small = max(photo.size for photo in photos) < 500_000  # large ones at once would multiply the memory
-    scores = thread_map(best_scores, photos) if small else list(map(best_scores, photos))
+    scores = thread_map_if_small(best_scores, photos, max(photo.size for photo in photos))
     return np.sort(np.concatenate(scores))[::-1]
 
 

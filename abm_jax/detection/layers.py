@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import UInt16
 
+from abm_jax.core.elements import joined
 from abm_jax.core.poses import Pose
 from abm_jax.detection.pyramid import Pyramid
-from abm_jax.detection.results import Detection, Strokes
+from abm_jax.detection.results import Detection
 from abm_jax.detection.scanning import Placements, prepare
 from abm_jax.detection.tiles import FilteredImage, Region
 from abm_jax.images import Grey
@@ -70,7 +71,7 @@ class MultiScaleDetection(Detection):
             score=sum(layer.score for layer in layers),
             center=layers[0].center,
             **layers[0].pose._asdict(),
-            elements=Strokes(*map(np.concatenate, zip(*(layer.elements for layer in layers), strict=True))),
+            elements=joined(layer.elements for layer in layers),
             template=template,
             layers=tuple(layers),
         )

@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, Int16, UInt16
 
-from abm_jax.core.elements import Elements, paste
+from abm_jax.core.elements import Elements, joined, paste
 from abm_jax.core.poses import Pose, place
 from abm_jax.core.scoring import GROUP, flat_index, shifted_sum
 from abm_jax.detection.tiles import QUANTA, FilteredImage, Region, copy_overlap
@@ -166,11 +166,6 @@ def _scan(
     step = (side - 2 * placements.reach) // CELL * CELL
     pieces = [piece.clipped_to(anchors) for piece in anchors.split(step, step)]
     return joined([_scan_page(write, covered, piece, placements, side, threshold) for piece in pieces])
-
-
-def joined(pieces: Sequence[Peaks]) -> Peaks:
-    """Several sets of peaks as one."""
-    return Peaks(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def scan_maps(

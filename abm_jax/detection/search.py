@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from jaxtyping import Float
 
+from abm_jax.core.elements import joined
 from abm_jax.core.poses import Pose, anchor_to_centre, corner_offsets
 from abm_jax.detection.pyramid import level_region, to_photo
 from abm_jax.detection.results import Detection
-from abm_jax.detection.scanning import Peaks, joined
+from abm_jax.detection.scanning import Peaks
 from abm_jax.detection.space import SearchSpace
 from abm_jax.detection.suppression import MAX_OVERLAP, suppress
 from abm_jax.parallel import thread_map

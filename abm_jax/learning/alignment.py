@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from abm_jax.core.config import DEFAULT_CONFIG, Config
+from abm_jax.core.elements import joined
 from abm_jax.detection.results import Detection
 from abm_jax.detection.space import SCALES_PER_OCTAVE, SearchSpace
 from abm_jax.drawable import Drawable
@@ -125,7 +126,7 @@ def _from_box(rough: RoughStore, given: Matches, n_elements: int) -> Matches:
     strayed = abs(matches.centers(rough.size)[0] - given.centers(rough.size)) / given.scales / rough.size
     if strayed.max() < 0.25:  # otherwise the first photograph's match is another object
         matches = held(rough, matches, given)
-    return Matches.joined([given, matches.select(slice(1, None))])
+    return joined([given, matches.select(slice(1, None))])
 
 
 def _in_place(reference: Matches, sketch: Sketch) -> tuple[Assign, Sketch]:

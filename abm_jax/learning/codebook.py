@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Int
 
 from abm_jax.core.config import DEFAULT_CONFIG, Config
+from abm_jax.core.elements import joined
 from abm_jax.core.poses import Pose
 from abm_jax.detection.results import Detections
 from abm_jax.detection.space import SearchSpace
@@ -48,13 +49,13 @@ def _encode(
     placements = [store.prepare(template) for template in templates]
 
     def encode_one(image: int) -> Matches:
-        peaks = Matches.joined([store.peaks(image, each, index) for index, each in enumerate(placements)])
+        peaks = joined([store.peaks(image, each, index) for index, each in enumerate(placements)])
         peaks = peaks.select(peaks.scores > least_score)
         centers, reach = peaks.centers(store.size), spacing / 2 * np.outer(peaks.scales, store.size)
         kept = suppress(peaks.scores, np.hstack([centers - reach, centers + reach]), 0.0, None)
         return peaks.select(np.array(kept, int))
 
-    return Matches.joined(thread_map(encode_one, range(len(store))))
+    return joined(thread_map(encode_one, range(len(store))))
 
 
 def _best_few(store: MapStore, templates: Sequence[Template], steps: Run) -> tuple[Matches, float]:
@@ -65,7 +66,7 @@ def _best_few(store: MapStore, templates: Sequence[Template], steps: Run) -> tup
         found = found.select(np.argsort(-found.scores, kind="stable")[:_FIRST_TEACHERS])
         return found._replace(templates=found.templates + index)
 
-    matches = Matches.joined(thread_map(best_of, range(len(templates))))
+    matches = joined(thread_map(best_of, range(len(templates))))
     return matches, float(matches.scores.sum())
 
 
@@ -128,7 +129,7 @@ def _run(
         return code, float(code.scores.sum())
 
     images = generator.integers(len(store), size=n_templates)
-    patches = Matches.joined([strong_box(store, image, generator) for image in images])
+    patches = joined([strong_box(store, image, generator) for image in images])
     first = sketch_matches(store, patches._replace(templates=np.arange(n_templates)), sketch)
     first = alternate(store, first, _best_few, sketch, n_iterations=min(n_iterations, _WARM_UP))[-1].templates
     return alternate(store, first, assign, sketch, n_iterations=n_iterations)

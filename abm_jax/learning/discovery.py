@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from abm_jax.core.elements import joined
 from abm_jax.core.poses import Pose
 from abm_jax.executors import executor_map
 from abm_jax.learning.engine import Run, alternate
@@ -73,7 +74,7 @@ def _leading(
         : max(round(share * len(leads)), _LEAST_TEACHERS)
     ]
     lead = np.mean(leads) / max(float(np.linalg.norm(templates[0].weights)), 1e-6)
-    return Matches.joined(found).select(np.sort(teachers)), float(lead)
+    return joined(found).select(np.sort(teachers)), float(lead)
 
 
 def _improve(
@@ -93,7 +94,7 @@ def _race(
     def run(start: Matches) -> _Runner:
         template = panel.sketch(start, n_elements)
         steps = _improve(where, template, n_elements, n_iterations, share=0.5, in_turns=True)[-2:]
-        matches = Matches.joined([step.matches for step in steps])
+        matches = joined([step.matches for step in steps])
         return _Runner(matches, sum(step.log_likelihood for step in steps))
 
     return thread_map(run, starts)
@@ -185,5 +186,5 @@ def discover(
 def spread(store: RoughStore, template: Template, n_elements: int) -> Matches:
     """A match in every photograph. The clearer half teach the template first, and then all of them."""
     steps = _improve(store, template, n_elements, 3, share=0.5, in_turns=len(store) > 1)
-    template = store.sketch(Matches.joined([step.matches for step in steps[-2:]]), n_elements)
+    template = store.sketch(joined([step.matches for step in steps[-2:]]), n_elements)
     return _improve(store, template, n_elements, 1, share=1.0, in_turns=False)[-1].matches

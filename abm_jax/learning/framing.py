@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from abm_jax.core.elements import Elements
+from abm_jax.core.elements import Elements, joined
 from abm_jax.core.poses import Pose, place, pose_matrix
 from abm_jax.detection.results import Detection
 from abm_jax.images import Grey, resize
@@ -29,7 +29,7 @@ def poses_of(matches: Matches) -> list[Pose]:
 def placed(store: MapStore, matches: Matches, centers: np.ndarray, poses: Sequence[Pose]) -> Matches:
     """The matches with other centres and poses, and their other fields as they are."""
     scales, angles, flipped, _ = map(np.array, zip(*poses, strict=True))
-    anchors = Matches.joined([store.at(0, *each) for each in zip(centers, scales, strict=True)])
+    anchors = joined([store.at(0, *each) for each in zip(centers, scales, strict=True)])
     return matches._replace(
         rows=anchors.rows, cols=anchors.cols, scales=scales, angles_deg=angles, flipped=flipped
     )

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from abm_jax.core.config import DEFAULT_CONFIG, Config
+from abm_jax.core.elements import joined
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImagesLike, load_images
 from abm_jax.learning.alignment import distinct
@@ -90,7 +91,7 @@ def local_start(store: CropStore, origins: Int[np.ndarray, " origins"], count: i
         chosen.append(int(totals.argmax()))
         explained = np.maximum(explained, scores[chosen[-1], origins])
     own = [step.matches.select(step.matches.templates == candidates[index]) for index in chosen]
-    return Matches.joined(own)._replace(templates=np.arange(count).repeat(n_neighbours))
+    return joined(own)._replace(templates=np.arange(count).repeat(n_neighbours))
 
 
 def learn_locally(

@@ -1,6 +1,5 @@
 """Where templates lie in images: what the search hands to the shared sketch."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,11 +48,6 @@ class Matches(NamedTuple):
         fields = np.broadcast_arrays(images, templates, scores, weights, rows, cols, *pose)
         kinds = (int, int, float, float, int, int, float, float, bool, float)
         return cls(*(values.astype(kind).ravel() for values, kind in zip(fields, kinds, strict=True)))
-
-    @classmethod
-    def joined(cls, pieces: Sequence["Matches"]) -> "Matches":
-        """Several sets of matches as one."""
-        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def select(self, which: Any) -> "Matches":
         """The matches at some indices, in a slice, or where a mask is true."""

@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, UInt16
 
 from abm_jax.core.config import Config
-from abm_jax.core.elements import Elements
+from abm_jax.core.elements import Elements, joined
 from abm_jax.core.poses import Pose, anchor_to_centre, corner_offsets, place
 from abm_jax.core.scoring import flat_index, shifted_sum
 from abm_jax.detection.pyramid import Pyramid, level_region
@@ -158,7 +158,7 @@ class MapStore:
             found.append(
                 Matches.of(image, rows, cols, self._poses(poses, scale), templates=template, scores=scores)
             )
-        return Matches.joined(found)
+        return joined(found)
 
     def _best_of(self, template: Template) -> Matches:
         placements = self.prepare(template)
@@ -167,12 +167,12 @@ class MapStore:
             peaks = self.peaks(image, placements)
             return peaks.select(peaks.scores.argmax())
 
-        return Matches.joined(thread_map(best_in, range(len(self))))
+        return joined(thread_map(best_in, range(len(self))))
 
     def best(self, templates: Sequence[Template]) -> Matches:
         """The best placement of each template in each image. The arrays reshape to (templates, images)."""
         indices = np.arange(len(templates)).repeat(len(self))
-        return Matches.joined([self._best_of(template) for template in templates])._replace(templates=indices)
+        return joined([self._best_of(template) for template in templates])._replace(templates=indices)
 
     def cut(self, matches: Matches, *, config: Config | None = None, room: int = 0) -> TrainingMaps:
         """The SUM1 maps under the matches, with their poses undone by moving pixels and permuting planes.
@@ -317,4 +317,4 @@ class CropStore(MapStore):
             pose, scores = self._poses(poses[best], scale), sums[best, crops] - placed.log_z
             found.append(Matches.of(crops, row + down[best], col + right[best], pose, scores=scores))
         level = np.argmax([matches.scores for matches in found], axis=0)
-        return Matches.joined(found).select(level * len(self) + crops)
+        return joined(found).select(level * len(self) + crops)

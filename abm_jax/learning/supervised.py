@@ -2,7 +2,6 @@
 
 import functools
 import numbers
-import operator
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -77,15 +76,18 @@ def sketch_maps(
     n_picks = room if n_elements == "auto" else n_elements
     pursue = functools.partial(pursue_maps, maps, weights, n_picks, allowed=allowed)
     if background is None and not has_default_background(config):  # both take seconds the first time
-        picks, background = thread_map(operator.call, [pursue, lambda: pool_background(config=config)])
+        tasks: list[Any] = [pursue, lambda: pool_background(config=config)]
+        picks, _ = thread_map(lambda task: task(), tasks)
     else:
-        picks, background = pursue(), background or pool_background(config=config)
+        picks = pursue()
     if n_elements == "auto":
         n_picks = max(int((picks.mean_response > _chance_response(maps, weights)).sum()), 1)
     if not len(picks.mean_response):
         raise ValueError("the training images are blank: they have no edges to sketch")
     mean_responses = np.asarray(picks.mean_response[:n_picks])
-    element_weights, log_z = map(np.asarray, fit_weights(background, mean_responses))
+    element_weights, log_z = map(
+        np.asarray, fit_weights(background or pool_background(config=config), mean_responses)
+    )
     elements = {name: values[:n_picks] for name, values in picks.element._asdict().items()}
     return Template(
         **elements,

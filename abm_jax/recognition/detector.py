@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from abm_jax.core.elements import joined
 from abm_jax.core.poses import Pose, corner_offsets
 from abm_jax.detection.models import TemplateMatcher
 from abm_jax.detection.results import Detection, Strokes
@@ -192,12 +193,12 @@ class _Cascade:
         verdicts: list[tuple[np.ndarray, Windows]] = []
         plausible = self._detector.plausible
         while len(verdicts) < _MAX_BATCHES and (batch := list(itertools.islice(proposals, _BATCH))):
-            scores, moved = self.judge(Windows.joined(batch))
+            scores, moved = self.judge(joined(batch))
             best = np.argsort(-scores)[: max(_N_CORRECTED, np.count_nonzero(scores >= plausible))]
             verdicts.append(self.judge(moved.take(best)))
             scores, windows = (
                 np.concatenate([part[0] for part in verdicts]),
-                Windows.joined([part[1] for part in verdicts]),
+                joined([part[1] for part in verdicts]),
             )
             kept = suppress(scores, windows.boxes, max_overlap, None)
             news = [index for index in kept if index >= len(scores) - len(best)]

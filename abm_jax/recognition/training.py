@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from abm_jax.core.elements import joined
 from abm_jax.detection.calibration import DEFAULT_FALSE_ALARMS, calibration_from_scores
 from abm_jax.detection.space import SearchSpace
 from abm_jax.detection.suppression import MAX_OVERLAP, suppress
 from abm_jax.evaluation import iou
 from abm_jax.images import Grey, ImagesLike, image_list
-from abm_jax.parallel import thread_map
+from abm_jax.parallel import thread_map_if_small
 from abm_jax.photographs import background_photographs
 from abm_jax.progress import progress_bar
 from abm_jax.recognition.boxes import boxed_photos
@@ -55,10 +56,6 @@ class _Pool(NamedTuple):
     boxes: Float[np.ndarray, "windows 4"]
     priors: Float[np.ndarray, " windows"]  # NaN for those that the first stage did not propose
 
-    @classmethod
-    def joined(cls, pools: Sequence["_Pool"]) -> "_Pool":
-        return cls(*map(np.concatenate, zip(*pools, strict=True)))
-
     def take(self, which: np.ndarray) -> "_Pool":
         return _Pool(*(values[which] for values in self))
 
@@ -76,9 +73,7 @@ def _shaken(boxes: np.ndarray, copies: int, stretchy: bool, rng: np.random.Gener
     steps = rng.normal(0, [0.07, 0.07, 0.12, 0.08 if stretchy else 0.02], (copies * len(boxes), 4))
     steps[:, 2:] = steps[:, 2:] @ [[1, 1], [-1, 1]]
     moved = Windows.around(np.tile(boxes, (copies, 1))).stepped(steps)
-    return Windows.joined([Windows.around(boxes), moved])._replace(
-        priors=np.full(len(boxes) + len(steps), np.nan)
-    )
+    return joined([Windows.around(boxes), moved])._replace(priors=np.full(len(boxes) + len(steps), np.nan))
 
 
 class _Trainer:
@@ -108,9 +103,7 @@ class _Trainer:
                 bar.update()
                 return _Pool(np.full(count, owner), features, overlaps, steps, windows.boxes, windows.priors)
 
-            # Large photographs at once would multiply the memory.
-            small = max(self.photos[owner].size for owner in owners) < 1_000_000
-            return _Pool.joined(thread_map(one, owners) if small else list(map(one, owners)))
+            return joined(thread_map_if_small(one, owners, max(self.photos[owner].size for owner in owners)))
 
     def first_pool(self, seed: int) -> _Pool:
         """The objects, shaken copies of them, and the first stage's best proposals."""
@@ -123,9 +116,7 @@ class _Trainer:
             own = _shaken(self.boxes[owner], copies, len(self.proposer.stretches) > 1, rng)
             if not _SEARCH.fits(photo.shape, self.proposer.size):
                 return own
-            return Windows.joined(
-                [own, *itertools.islice(self.proposer.windows(photo, _SEARCH), quotas[owner])]
-            )
+            return joined([own, *itertools.islice(self.proposer.windows(photo, _SEARCH), quotas[owner])])
 
         return self._each_photo(windows, range(len(self.photos)), "proposing")
 
@@ -232,7 +223,7 @@ def train_detector(
     hard = (votes != 0) & (pool.signs < 0)
     again = np.flatnonzero(hard | (pool.signs == 0))
     moved = [trainer.corrected(pool.take(again), exemplars)] if len(again) else []
-    pool = _Pool.joined([pool.take(hard | (pool.overlaps >= _NEAR_IOU)), *moved])
+    pool = joined([pool.take(hard | (pool.overlaps >= _NEAR_IOU)), *moved])
     exemplars, kernel, votes = trainer.fit(pool, embedding)
     calibration = trainer.calibration(pool, kernel, votes)
     return Detector(

@@ -30,10 +30,6 @@ class Windows(NamedTuple):
         zeros = np.zeros(len(boxes))
         return cls((starts + stops) / 2, stops - starts, zeros, zeros.astype(bool), zeros)
 
-    @classmethod
-    def joined(cls, parts: "list[Windows]") -> "Windows":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
     def take(self, which: np.ndarray | slice | list[int]) -> "Windows":
         return Windows(*(values[which] for values in self))
 

@@ -165,8 +165,12 @@ def fit_appearance(
     founders = np.stack(
         [np.eye(n, n_classes, dtype=np.float32)[rng.permutation(n)] for _ in range(n_looks)], 1
     )
+    no_counts = np.zeros((n_looks, n_classes, n_bins), np.float32)
     blank = Appearance(
-        *jax.device_put((palette, looks, founders[0], np.zeros((n_looks, n_classes, n_bins), np.float32))),
+        jax.device_put(palette),
+        jax.device_put(looks),
+        jax.device_put(founders[0]),
+        jax.device_put(no_counts),
         power=float(power),
         concentration=None if concentration is None else float(concentration),
     )

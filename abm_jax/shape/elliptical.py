@@ -1,6 +1,7 @@
 """Elliptical slice sampling (Murray, Adams and MacKay, 2010), for a standard normal prior."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -32,7 +33,7 @@ def elliptical_slice(
 
     level = log_likelihood(here) + jnp.log(uniforms[-1])
 
-    def shrink(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def shrink(state: Any) -> Any:
         count, angles, low, high, _ = state
         found = log_likelihood(turned(here, across, angles)) >= level
         low, high = jnp.where(angles < 0, angles, low), jnp.where(angles < 0, high, angles)

@@ -38,7 +38,7 @@ class Chains(NamedTuple):
 
 def _offsets(layers: MaskLayers, latents: Latents) -> Float[Array, "chains parts cells"]:
     flat = layers.loadings.reshape(len(layers.loadings), -1)
-    return (latents @ flat).reshape(len(latents), len(layers.means), -1)
+    return jnp.matmul(latents, flat).reshape(len(latents), len(layers.means), -1)
 
 
 def _masks(layers: MaskLayers, offsets: Array) -> Float[Array, "chains parts cells"]:
@@ -65,7 +65,9 @@ def sample_latents(
         return jnp.log(weighted / (1 + sum(odds))).sum(axis=-1)
 
     def step(index: Array, points: Latents) -> Latents:
-        return elliptical_slice(branch(key, index), points, partial(_offsets, layers), log_likelihood)
+        return elliptical_slice(
+            branch(key, index), jnp.asarray(points), partial(_offsets, layers), log_likelihood
+        )
 
     return jax.lax.fori_loop(0, n_steps, step, latents)
 

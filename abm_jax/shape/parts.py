@@ -187,7 +187,8 @@ def medoids(shapes: Int[np.ndarray, "n rows cols"], count: int) -> Int[np.ndarra
     flat = shapes.reshape(len(shapes), -1)
     indicators = ((flat == label).astype(np.float32) for label in np.unique(flat))
     distances = flat.shape[1] - np.sum([plane @ plane.T for plane in indicators], axis=0)
-    chosen, nearest = [], np.full(len(flat), np.inf)
+    chosen: list[int] = []
+    nearest = np.full(len(flat), np.inf)
     while len(chosen) < count and nearest.any():
         chosen.append(np.minimum(distances, nearest).sum(axis=1).argmin())
         nearest = np.minimum(nearest, distances[chosen[-1]])

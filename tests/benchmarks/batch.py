@@ -42,6 +42,7 @@ def main(folder, count):
     good, model, out = fill(folder / "photos", count), folder / "cat.npz", folder / "found.jsonl"
     abm.learn(datasets.shapes("cat")).save(model)
     command = [sys.executable, "-m", "abm_jax", "detect", model, folder / "photos", "--json", "--out", out]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # or a background job would hand on its deafness
     printed, start = [], time.perf_counter()
     for blow, after in [(signal.SIGKILL, count // 10), (signal.SIGINT, count // 10), (None, None)]:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
@@ -53,6 +54,7 @@ def main(folder, count):
                 if number == after:
                     process.send_signal(blow)
         print(f"{blow.name if blow else 'to the end'}: {len(memory)} results, status {process.returncode}")
+        assert process.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130, None: 1}[blow]
     quarters = [max(part) for part in np.array_split(memory, 4)]
     print(f"{time.perf_counter() - start:.0f} s; GB by quarter of the last run: {np.round(quarters, 3)}")
     assert [json.loads(line)["path"] for line in out.read_text().splitlines()] == good

@@ -39,6 +39,7 @@ def paths(text):
 def test_a_stopped_run_is_continued(photos, capsys, blow):
     names = photos(150)  # more than a pipe holds, so the run cannot finish before the blow
     Path(names.pop(2)).write_text("no image")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # or a background job would hand on its deafness
     with subprocess.Popen([sys.executable, "-m", "abm_jax", *COMMAND], stdout=subprocess.PIPE) as process:
         seen = [process.stdout.readline() for _ in range(5)]
         process.send_signal(blow)

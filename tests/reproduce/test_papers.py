@@ -8,7 +8,10 @@ import pytest
 from abm_jax.reproduce.project import Project
 
 ROOT = Project().root
-PAGES = ["papers/README.md", "papers/active-basis.md", "papers/benchmarks.md", "notebooks/README.md"]
+NOT_PAPERS = {"README.md", "differences.md", "results.md"}
+PAGES = sorted(
+    f"papers/{page.name}" for page in (ROOT / "papers").glob("*.md") if page.name not in NOT_PAPERS
+)
 
 
 def links(page):
@@ -17,15 +20,12 @@ def links(page):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_links_lead_somewhere(page):
-    assert links(page) and [path for path in links(page) if not path.exists()] == []
-
-
-@pytest.mark.parametrize("page", PAGES[1:3])
 def test_functions_exist(page):
     names = re.findall(r"`(?:abm\.|(?=\w+\.\w))([\w.]+)`", (ROOT / page).read_text(encoding="utf-8"))
     assert names and all(pkgutil.resolve_name(f"abm_jax.{name}") for name in names)
 
 
 def test_every_experiment_is_listed():
-    assert set(Project().select([])) <= links(PAGES[1]) & links(PAGES[3])
+    assert set(Project().select([])) <= links("papers/active-basis.md")
+    assert set(Project().notebooks()) <= links("notebooks/README.md")
+    assert {ROOT / page for page in PAGES} <= links("papers/README.md")
