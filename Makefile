@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Compiled programs are kept between test runs.
 CACHED := JAX_COMPILATION_CACHE_DIR=$(abspath $(VENV))/xla JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
 
-.PHONY: demo test test-browser test-manual lint test-data reproduce related bench lab
+.PHONY: demo test test-browser test-manual test-processes lint test-data reproduce related bench lab
 
 demo: $(VENV)/.base  ## learn a face, find it, and write out/demo.png
 	$(BIN)/abm demo --out out
@@ -17,6 +17,9 @@ test-browser: $(VENV)/.dev  ## drive the widgets in JupyterLab, with the Chromiu
 
 test-manual: $(VENV)/.dev  ## run the examples in the README and in docs/
 	$(CACHED) $(BIN)/pytest -n 2 -m manual tests/test_manual.py
+
+test-processes: $(VENV)/.dev  ## kills, full disks, memory caps, several devices, and a Dask cluster on loopback
+	$(CACHED) $(BIN)/pytest -n 2 --dist loadfile -m processes
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -20,6 +20,8 @@ from abm_jax.cli import main
 from abm_jax.reproduce.runner import run_notebooks
 from abm_jax.template import Calibration
 
+pytestmark = pytest.mark.processes
+
 SEARCH = {"scales": [1], "threshold": -np.inf, "max_detections": 2}
 
 

@@ -16,7 +16,7 @@ from PIL import Image
 import abm_jax as abm
 from abm_jax.template import Calibration
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the limits are those of Linux")
+pytestmark = [pytest.mark.processes, pytest.mark.skipif(sys.platform != "linux", reason="Linux's limits")]
 
 DETECT = ["detect", "face.npz", "0.tif", "1.tif", "2.tif", "--scales", "1", "--json"]
 

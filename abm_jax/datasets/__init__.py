@@ -86,7 +86,7 @@ def fetch(
 
 def file_names(name: str | os.PathLike) -> list[str]:
     """A research set's files, as paths within `data_folder()`. Other sets have none."""
-    prefix = _source(name).prefix
+    prefix = (SETS[name] if isinstance(name, str) and name in SETS else _source(name)).prefix
     return [file for file in download.manifest() if file.startswith(prefix)] if prefix else []
 
 

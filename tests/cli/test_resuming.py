@@ -35,6 +35,7 @@ def paths(text):
     return [json.loads(line)["path"] for line in text.splitlines()]
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=lambda blow: blow.name)
 def test_a_stopped_run_is_continued(photos, capsys, blow):
     names = photos(150)  # more than a pipe holds, so the run cannot finish before the blow

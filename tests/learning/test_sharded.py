@@ -44,6 +44,7 @@ def check_on_three_devices():
     assert len(exchanges) == 3
 
 
+@pytest.mark.processes
 def test_three_devices_learn_what_one_does():
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"}
     subprocess.run([sys.executable, "-P", __file__], env=environment, check=True)
