@@ -1,7 +1,6 @@
 """The one way in for pictures: files, PIL images and arrays become upright, grey and float32."""
 
 import contextlib
-import glob
 import math
 import os
 import re
@@ -15,7 +14,8 @@ from jaxtyping import Float32, Shaped
 from numpy.typing import ArrayLike
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-PathLike: TypeAlias = str | os.PathLike
+from abm_jax.image_files import PathLike, image_paths
+
 ImageLike: TypeAlias = PathLike | Image.Image | ArrayLike
 ImagesLike: TypeAlias = ImageLike | Iterable[ImageLike]
 Grey: TypeAlias = Float32[np.ndarray, "rows cols"]
@@ -24,11 +24,6 @@ Loaded = TypeVar("Loaded")
 
 MAX_MEGAPIXELS = 175  # just under the size at which Pillow itself refuses
 MAX_LOADED_MEGAPIXELS = 4_000  # 16 GB
-# Pillow needs a plug-in for HEIC. It is listed so that such photographs are reported, not passed over.
-IMAGE_SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp"),
-    *(".pbm", ".pgm", ".ppm", ".pnm", ".avif", ".heic"),
-}
 _STRIP_ROWS = 128  # colour turns grey a strip at a time, so no float copy of a whole photograph exists
 LOADING_THREADS = 4
 
@@ -85,58 +80,6 @@ def read_with(source: ImageLike, convert: Callable[[np.ndarray], Loaded]) -> Loa
         raise ValueError(f"{path}: the image is over the limit of {MAX_MEGAPIXELS} megapixels") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise ValueError(f"cannot read {path}: {error}") from error
-
-
-def image_paths(sources: PathLike | Iterable[PathLike]) -> list[Path]:
-    """List the image files that folders, glob patterns and paths stand for.
-
-    Sources keep their order. Within a folder or pattern the order is natural (2 before 10), and hidden
-    files and files that are not images are passed over.
-    """
-    if not isinstance(sources, str | os.PathLike):
-        return [path for source in sources for path in image_paths(source)]
-    path = Path(sources).expanduser()
-    if path.is_dir():
-        found = images_among(path.iterdir())
-        if not found:
-            folders = [entry.name for entry in subfolders(path)]
-            hint = (
-                f"; it has sub-folders, so try {path / folders[0]} or '{path / '*' / '*'}'" if folders else ""
-            )
-            raise ValueError(f"the folder {path} holds no images{hint}")
-        return found
-    if path.exists():
-        return [path]
-    if not glob.has_magic(str(path)):
-        raise FileNotFoundError(f"{path}: no such file or folder")
-    # The part of the pattern that exists is literal, even with brackets in it; *.jpg also finds .JPG.
-    root = next(parent for parent in path.parents if parent.is_dir())
-    pattern = str(path.relative_to(root))
-    if path.suffix.lower() in IMAGE_SUFFIXES:
-        any_case = "".join(f"[{letter.lower()}{letter.upper()}]" for letter in path.suffix)
-        pattern = pattern.removesuffix(path.suffix) + any_case
-    found = images_among(root / name for name in glob.iglob(pattern, root_dir=root, recursive=True))  # noqa: PTH207
-    if not found:
-        raise ValueError(f"no image matches {path}")
-    return found
-
-
-def images_among(paths: Iterable[Path]) -> list[Path]:
-    """Keep the visible image files, in natural order."""
-    images = (path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir())
-    return sorted((path for path in images if not path.name.startswith(".")), key=natural_order)
-
-
-def subfolders(folder: Path) -> list[Path]:
-    """List the visible folders in a folder, in natural order."""
-    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
-    return sorted((path for path in visible if path.is_dir()), key=natural_order)
-
-
-def natural_order(path: PathLike) -> tuple[list[Any], str]:
-    """A sort key that ignores case and puts image2 before image10."""
-    pieces = re.split(r"(\d+)", os.fspath(path).casefold())
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], os.fspath(path)
 
 
 def image_list(images: ImagesLike) -> list[Grey]:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from abm_jax.images import IMAGE_SUFFIXES, Grey, PathLike, load_image
+from abm_jax.image_files import IMAGE_SUFFIXES, PathLike
+from abm_jax.images import Grey, load_image
 
 
 def is_video(source: object) -> bool:

@@ -7,7 +7,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from abm_jax.images import fit, image_list, image_paths, load_image, load_images, resize
+from abm_jax.image_files import image_paths
+from abm_jax.images import fit, image_list, load_image, load_images, resize
 
 ROWS, COLS = np.mgrid[:150, :40]
 GREY = (120 + 60 * np.sin(ROWS / 9) + 1.5 * COLS).astype(np.uint8)

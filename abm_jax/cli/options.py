@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from abm_jax.core.config import Config
-from abm_jax.images import IMAGE_SUFFIXES, Grey, image_paths, load_image
+from abm_jax.image_files import IMAGE_SUFFIXES, image_paths
+from abm_jax.images import Grey, load_image
 from abm_jax.progress import progress_bar
 
 Result = TypeVar("Result")

@@ -9,7 +9,7 @@ from abm_jax.datasets import generated
 from abm_jax.datasets.annotations import colour, plain
 from abm_jax.datasets.dataset import Entry, Source, unpacked
 from abm_jax.datasets.generated import CREDIT, SCENE, SHAPE_CLASSES, Recipe
-from abm_jax.images import images_among, subfolders
+from abm_jax.image_files import images_among, subfolders
 
 _PHOTOGRAPHS = {
     ("skimage", "data"): "astronaut.png brick.png camera.png chelsea.png coffee.png coins.png grass.png "

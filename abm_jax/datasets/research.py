@@ -8,7 +8,7 @@ import numpy as np
 
 from abm_jax.datasets import annotations, download
 from abm_jax.datasets.dataset import Entry, Sample, Source, unpacked
-from abm_jax.images import natural_order
+from abm_jax.image_files import natural_order
 from abm_jax.video import video_frames
 
 # Test images of the animal faces that repeat a training image.

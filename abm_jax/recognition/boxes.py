@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from abm_jax.images import Grey, ImagesLike, image_list, image_paths, load_image
+from abm_jax.image_files import image_paths
+from abm_jax.images import Grey, ImagesLike, image_list, load_image
 from abm_jax.recognition.annotations import Annotations
 
 MIN_SIDE_PX = 4

@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import ipywidgets
 import numpy as np
 
-from abm_jax.images import Grey, ImageLike, ImagesLike, image_list, image_paths, load_image, resize
+from abm_jax.image_files import image_paths
+from abm_jax.images import Grey, ImageLike, ImagesLike, image_list, load_image, resize
 from abm_jax.learning.engine import checked_count
 
 NamedImages: TypeAlias = ImagesLike | Mapping[str, ImageLike]
