@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Compiled programs are kept between test runs.
 CACHED := JAX_COMPILATION_CACHE_DIR=$(abspath $(VENV))/xla JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
+RELATED := tests/texture tests/shape tests/parsing
 
 .PHONY: demo test test-browser test-manual test-processes lint test-data reproduce related bench lab
 
@@ -10,7 +11,7 @@ demo: $(VENV)/.base  ## learn a face, find it, and write out/demo.png
 	$(BIN)/abm demo --out out
 
 test: $(VENV)/.dev  ## offline tests, and every experiment on built-in data
-	$(CACHED) $(BIN)/pytest -n 2 --dist loadfile
+	$(CACHED) $(BIN)/pytest -n 2 --dist loadfile $(addprefix --ignore=,$(RELATED))
 
 test-browser: $(VENV)/.dev  ## drive the widgets in JupyterLab, with the Chromium on PATH or in ABM_CHROMIUM
 	$(CACHED) $(BIN)/pytest -m browser tests/browser
@@ -32,7 +33,8 @@ test-data: $(VENV)/.dev  ## tests on the research data, which is downloaded unle
 reproduce: $(VENV)/.dev  ## the experiments on the research data, held against their claims
 	$(CACHED) $(BIN)/abm reproduce --profile paper --jobs 2 --out out/reproduce
 
-related: $(VENV)/.dev  ## the texture, shape and parsing notebooks on built-in data, held against their claims
+related: $(VENV)/.dev  ## texture, shape and parsing: their offline tests, and their notebooks on built-in data
+	$(CACHED) $(BIN)/pytest -n 2 --dist loadfile $(RELATED)
 	$(CACHED) $(BIN)/abm reproduce related --profile quick --jobs 2 --out out/related
 
 bench: $(VENV)/.bench  ## race the SciPy, OpenCV and Numba baseline
