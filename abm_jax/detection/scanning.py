@@ -55,9 +55,8 @@ class Peaks(NamedTuple):
 def prepare(template: Template, poses: Sequence[Pose]) -> Placements:
     """Lay out a template's elements in each pose for `scan`."""
     count, config = len(template), template.config
-    placed = np.stack(
-        [place(template.elements, template.size, pose, config.n_orientations) for pose in poses], 1
-    )
+    side_by_side = Pose(*np.array(poses, float).T[..., None])
+    placed = np.stack(place(template.elements, template.size, side_by_side, config.n_orientations))
     reach = int(abs(placed[1:]).max())
     spare_poses, spare = (
         round_up(len(poses), _POSE_BUCKET) - len(poses),
