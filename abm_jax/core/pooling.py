@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Int, Real
+from jaxtyping import Array, Int, Real, Shaped
 
 from abm_jax.core.config import Config
 from abm_jax.core.elements import AnyArray, Elements, namespace, stored, window
@@ -88,7 +88,9 @@ def max1(
     return unflatten(pool_planes(padded, config), padded.shape[2], config)
 
 
-def read(maps: Real[AnyArray, "*images orientations rows cols"], elements: Elements) -> Real[AnyArray, "..."]:
+def read(
+    maps: Shaped[AnyArray, "*images orientations rows cols"], elements: Elements
+) -> Real[AnyArray, "..."]:
     """The maps' values at the elements, as (*images, *elements); 0 for those outside."""
     xp = namespace(maps, elements)
     rows = xp.clip(elements.rows, 0, maps.shape[-2] - 1)

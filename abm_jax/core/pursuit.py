@@ -1,8 +1,10 @@
 """The weighted shared sketch algorithm.
 
 SUM1 is never written to. One bit for each element of each image says whether it has been explained
-away, so the same maps serve any number of sketches without a copy. Each step pools again only the
-few planes, in the small window, that its element can have changed.
+away, so the same maps serve any number of sketches without a copy.
+
+Explaining away can only lower the pooled map, so a value that is out of date is still an upper bound.
+A step marks what it may have changed, and pools again only where such a value comes out on top.
 """
 
 import functools
@@ -14,7 +16,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 
 from abm_jax.core.config import Config
-from abm_jax.core.elements import AnyArray, Elements, paste, window
+from abm_jax.core.elements import AnyArray, Elements, paste, stored, window
 from abm_jax.core.inhibition import WORD_BITS, inhibition
 from abm_jax.core.pooling import pad_for_moves, perturbations, pool_plane, read, unflatten
 
@@ -30,13 +32,15 @@ class PursuitState(NamedTuple):
     Attributes:
         standing: Bits over the orientations, set where SUM1 has not been explained away.
             It has a margin of the inhibition's radius about the box.
-        pooled: The weighted sum of MAX1 over the images.
+        pooled: The weighted sum of MAX1 over the images. Its greatest value is up to date.
+        stale: Where `pooled` may be too high.
         row_best: The maximum of each row of `pooled`, which spares a search of the whole.
         allowed: Where elements may be placed.
     """
 
     standing: UInt32[Array, "images words wide_rows wide_cols"]
     pooled: Float[Array, "orientations rows cols"]
+    stale: Bool[Array, "orientations rows cols"]
     row_best: Float[Array, "orientations rows"]
     allowed: Bool[Array, "rows cols"]
 
@@ -93,7 +97,8 @@ def start(
     survivors, radius, _ = inhibition(config)
     shape = (n_images, survivors.shape[2], *(side + 2 * radius for side in allowed.shape))
     pooled = jnp.where(allowed, pooled, 0)
-    return PursuitState(~jnp.zeros(shape, jnp.uint32), pooled, pooled.max(axis=2), jnp.asarray(allowed))
+    standing, stale = ~jnp.zeros(shape, jnp.uint32), jnp.zeros(pooled.shape, bool)
+    return PursuitState(standing, pooled, stale, pooled.max(axis=2), jnp.asarray(allowed))
 
 
 def _responses(padded: PaddedMaps, state: PursuitState, versions: Elements, config: Config) -> Array:
@@ -105,14 +110,19 @@ def _responses(padded: PaddedMaps, state: PursuitState, versions: Elements, conf
     return jnp.where(is_standing, jnp.asarray(padded)[:, orientations, rows + shift, cols + shift], 0)
 
 
+def _leaders(state: PursuitState, config: Config) -> tuple[Elements, Bool[Array, " moves"]]:
+    """The versions of the element with the greatest pooled response, and which of them tie with it."""
+    orientation, row = jnp.divmod(state.row_best.argmax(), state.row_best.shape[1])
+    line = state.pooled[orientation, row]
+    nearby = perturbations(Elements(orientation, row, line.argmax()), config)
+    return nearby, read(state.pooled, nearby) >= _TIE * line.max()
+
+
 def _select(
     padded: PaddedMaps, weights: ImageWeights, state: PursuitState, config: Config, axis_name: str | None
 ) -> Elements:
     """The element with the greatest pooled response; among equals, the one that needs to move least."""
-    orientation, row = jnp.divmod(state.row_best.argmax(), state.row_best.shape[1])
-    line = state.pooled[orientation, row]
-    nearby = perturbations(Elements(orientation, row, line.argmax()), config)
-    tied = read(state.pooled, nearby) >= _TIE * line.max()
+    nearby, tied = _leaders(state, config)
 
     def least_moving() -> Array:
         unmoved = _all_reduce(_weighted_sum(weights, _responses(padded, state, nearby, config)), axis_name)
@@ -122,27 +132,27 @@ def _select(
     return Elements(*(values[best].astype(jnp.int32) for values in nearby))
 
 
+def _square(element: Elements, side: int, state: PursuitState) -> tuple[tuple[Array, Array], tuple[int, int]]:
+    """The corner and size of a square about an element, moved and cut to lie within the box."""
+    rows, cols = state.allowed.shape
+    height, width = min(side, rows), min(side, cols)
+    top = jnp.clip(element.rows - side // 2, 0, rows - height)
+    return (top, jnp.clip(element.cols - side // 2, 0, cols - width)), (height, width)
+
+
 def _pool_again(
     padded: PaddedMaps,
     weights: ImageWeights,
     state: PursuitState,
-    element: Elements,
+    centre: Elements,
+    side: int,
     config: Config,
     axis_name: str | None,
 ) -> PursuitState:
-    """Bring the pooled map up to date around an element that has just inhibited its neighbours."""
-    _, radius, turn_reach = inhibition(config)
-    shift, (n_orientations, rows, cols) = config.max_shift, state.pooled.shape
-    reach = radius + shift
-    height, width = (
-        min(2 * reach + 1, rows),
-        min(2 * reach + 1 + -(2 * (reach + shift) + 1) % 8, cols),
-    )  # reads whole vectors
-    top = jnp.clip(element.rows - reach, 0, rows - height)
-    left = jnp.clip(element.cols - reach, 0, cols - width)
-    shape = (1, height + 2 * shift, width + 2 * shift)
-    n_planes = min(2 * (turn_reach + config.max_turn) + 1, n_orientations)
-
+    """Bring a square of the pooled map up to date, in one orientation."""
+    shift, radius = config.max_shift, inhibition(config).radius
+    (top, left), size = _square(centre, side, state)
+    shape = (1, size[0] + 2 * shift, size[1] + 2 * shift)
     standing = window(state.standing, (top + radius - shift, left + radius - shift), shape[1:])
 
     def plane(orientation: Array) -> Array:
@@ -150,20 +160,37 @@ def _pool_again(
         is_standing = window(standing, (word, 0, 0), shape) & bit != 0
         return jnp.where(is_standing, window(jnp.asarray(padded), (orientation, top, left), shape), 0)[:, 0]
 
-    changed = (element.orientations - n_planes // 2 + jnp.arange(n_planes)) % n_orientations
-    sums = lax.map(
-        lambda orientation: _weighted_sum(weights, pool_plane(plane, orientation, config)), changed
+    sums = _weighted_sum(weights, pool_plane(plane, jnp.asarray(centre.orientations), config))
+    patch = unflatten(_all_reduce(sums, axis_name), shape[2], config)
+    patch = jnp.where(window(state.allowed, (top, left), size), patch, 0)[None]
+    corner = (centre.orientations, top, left)
+    pooled = paste(state.pooled, patch, corner)
+    lines = stored(lambda: window(pooled, (centre.orientations, top, 0), (1, size[0], pooled.shape[2])))
+    return state._replace(
+        pooled=pooled,
+        stale=paste(state.stale, jnp.zeros(patch.shape, bool), corner),
+        row_best=paste(state.row_best, lines.max(axis=2), corner[:2]),
     )
-    patches = unflatten(_all_reduce(sums, axis_name), shape[2], config)
-    patches = jnp.where(window(state.allowed, (top, left), (height, width)), patches, 0)
 
-    def update(index: Array, pooled: Array) -> Array:
-        return paste(pooled, patches[index][None], (changed[index], top, left))
 
-    pooled = lax.fori_loop(0, n_planes, update, state.pooled)
-    lines = jax.vmap(lambda orientation: window(pooled, (orientation, top, 0), (1, height, cols))[0])(changed)
-    row_best = window(state.row_best, (top,), (height,)).at[changed].set(lines.max(axis=2))
-    return state._replace(pooled=pooled, row_best=paste(state.row_best, row_best, (top,)))
+def _settle(
+    padded: PaddedMaps, weights: ImageWeights, state: PursuitState, config: Config, axis_name: str | None
+) -> PursuitState:
+    """Pool again about the greatest response, until that one and its equals are up to date."""
+    margins = 2 * config.max_shift
+    side = inhibition(config).radius + margins
+    side += -(side + margins) % 8  # reads whole vectors
+
+    def doubt(state: PursuitState) -> tuple[PursuitState, Elements, Array]:
+        nearby, tied = _leaders(state, config)
+        doubtful = read(state.stale, nearby) * tied
+        return state, Elements(*(values[doubtful.argmax()] for values in nearby)), doubtful.any()
+
+    def refresh(carry: tuple[PursuitState, Elements, Array]) -> tuple[PursuitState, Elements, Array]:
+        state, centre, _ = carry
+        return doubt(_pool_again(padded, weights, state, centre, side, config, axis_name))
+
+    return lax.while_loop(lambda carry: carry[2], refresh, doubt(state))[0]
 
 
 def step(
@@ -172,22 +199,40 @@ def step(
     state: PursuitState,
     config: Config,
     axis_name: str | None = None,
+    *,
+    lazy: bool = True,
 ) -> tuple[PursuitState, Pick]:
-    """Select one element, trace it back in every image, and explain away what it overlaps there."""
+    """Select one element, trace it back in every image, and explain away what it overlaps there.
+
+    Without `lazy` the picks are the same, and the whole pooled map is kept up to date.
+    """
     element, mean_response = _select(padded, weights, state, config, axis_name), state.row_best.max()
     versions = perturbations(element, config)
     candidates = _responses(padded, state, versions, config)
     move, responses = candidates.argmax(axis=1), candidates.max(axis=1)
+    pick = Pick(element, mean_response, Elements(*(values[move] for values in versions)), responses)
 
-    survivors = jnp.asarray(inhibition(config).survivors)[element.orientations, move]
+    all_survivors, radius, turn_reach = inhibition(config)
+    survivors = jnp.asarray(all_survivors)[element.orientations, move]
     survivors = jnp.where(responses[:, None, None, None] > 0, survivors, ~jnp.uint32(0))
     corner = (element.rows, element.cols)
     patch = window(state.standing, corner, survivors.shape[2:]) & survivors
     state = state._replace(standing=paste(state.standing, patch, corner))
 
-    deformed = Elements(*(values[move] for values in versions))
-    pick = Pick(element, mean_response, deformed, responses)
-    return _pool_again(padded, weights, state, element, config, axis_name), pick
+    count, turns = config.n_orientations, turn_reach + config.max_turn
+    side = 2 * (radius + config.max_shift) + 1
+    touched = (element.orientations + jnp.arange(-turns, turns + 1)[:count]) % count
+    if not lazy:
+
+        def refresh(state: PursuitState, orientation: Array) -> tuple[PursuitState, None]:
+            centre = element._replace(orientations=orientation)
+            return _pool_again(padded, weights, state, centre, side, config, axis_name), None
+
+        return lax.scan(refresh, state, touched)[0], pick
+    corner, size = _square(element, side, state)
+    marks = window(state.stale, corner, size) | jnp.isin(jnp.arange(count), touched)[:, None, None]
+    state = state._replace(stale=paste(state.stale, marks, corner))
+    return _settle(padded, weights, state, config, axis_name), pick
 
 
 @functools.partial(jax.jit, static_argnames=("capacity", "axis_name"))

@@ -1,5 +1,6 @@
 """The pursuit player."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -37,7 +38,7 @@ MAX_STEPS = 500
 _SHOWN = 6
 
 _start = one_core_jit(pursuit.start, static_argnames="n_images")
-_step = one_core_jit(pursuit.step)
+_step = one_core_jit(functools.partial(pursuit.step, lazy=False))
 
 
 class Recording(NamedTuple):

@@ -77,6 +77,26 @@ def test_every_step_of_the_pursuit_takes_the_best_element(config, rng):
         slow.explain_away(maps, element, config)
 
 
+def test_the_lazy_pursuit_bounds_the_eager_one_until_nothing_is_left():
+    config, weights = abm.Config(), np.full(2, 0.5, np.float32)
+    maps = pooling.pad_for_moves(
+        np.array([abm.sum1(PHOTO[top : top + 33, 60:101]) for top in (30, 33)]), config
+    )
+    lazy = eager = pursuit.start(
+        pursuit.pool_images(maps, weights, config), np.ones((33, 41), bool), 2, config
+    )
+    step = jax.jit(pursuit.step, static_argnames="lazy")
+    while eager.pooled.any():
+        (lazy, ours), (eager, theirs) = (
+            step(maps, weights, lazy, config),
+            step(maps, weights, eager, config, lazy=False),
+        )
+        np.testing.assert_array_equal(ours.deformed, theirs.deformed)
+        excess = np.asarray(lazy.pooled - eager.pooled)
+        assert excess.min() > -1e-5 and excess[~np.asarray(lazy.stale)].max(initial=0) < 1e-5
+    assert not lazy.pooled.any()
+
+
 @pytest.mark.parametrize("size", [(80, 80), (61, 94)])
 def test_sum2(size, rng):
     max1 = rng.uniform(0, 6, (16, 480, 333)).astype(np.float32)
