@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 
-import jax
 import numpy as np
 from jaxtyping import Complex, Float, Int
 
@@ -25,7 +24,6 @@ def dog_filter(sigma_px: float) -> Float[np.ndarray, "side side"]:
     return difference / np.linalg.norm(difference)
 
 
-@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Dictionary:
     """The filters that compete, and how far they may move.
@@ -71,24 +69,18 @@ class Dictionary:
         """The number of Gabor planes, which is the first DoG's plane."""
         return len(self.gabor_scales) * self.n_orientations
 
-    def groups(self) -> list[list[Complex[np.ndarray, "side side"]]]:
-        """The Gabors of all scales, and the DoGs, leaving out a kind of which there are none."""
+    def filters(self) -> list[Complex[np.ndarray, "_ _"]]:
+        """Every plane's filter, as cosine + i·sine. A DoG has no sine."""
         gabors = [pair for config in self.configs for pair in gabor_bank(config)]
-        return [
-            group for group in (gabors, [dog_filter(sigma) + 0j for sigma in self.dog_sigmas_px]) if group
-        ]
-
-
-def stacked(filters: list[Complex[np.ndarray, "_ _"]]) -> Complex[np.ndarray, "planes side side"]:
-    """Filters of different sizes, centred in squares of the largest."""
-    side = max(map(len, filters))
-    return np.array([np.pad(one, (side - len(one)) // 2) for one in filters], np.complex64)
+        return gabors + [dog_filter(sigma) + 0j for sigma in self.dog_sigmas_px]
 
 
 @functools.lru_cache(maxsize=4)
 def atoms(dictionary: Dictionary) -> Complex[np.ndarray, "planes side side"]:
-    """Every plane's filter, as cosine + i·sine. A DoG has no sine."""
-    return stacked([one for group in dictionary.groups() for one in group])
+    """The filters, centred in squares of the largest."""
+    filters = dictionary.filters()
+    side = max(map(len, filters))
+    return np.array([np.pad(one, (side - len(one)) // 2) for one in filters], np.complex64)
 
 
 def moves(dictionary: Dictionary) -> Int[np.ndarray, "planes moves 3"]:

@@ -5,109 +5,21 @@ from the image instead, and the residual is filtered again, so that later elemen
 """
 
 import dataclasses
-import numbers
-from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Complex, Float, Int
+from jaxtyping import Float, Int
 
-from abm_jax.core import pooling
-from abm_jax.core.elements import Elements, paste, window
-from abm_jax.core.filters import fast_fft_length
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImagesLike, load_images
-from abm_jax.learning.dictionary import Dictionary, atoms, moves, stacked
-from abm_jax.parallel import one_core_jit
+from abm_jax.learning.dictionary import Dictionary, atoms
+from abm_jax.learning.engine import checked_count
+from abm_jax.learning.matching import MatchingPursuit
 from abm_jax.progress import progress_bar
 from abm_jax.saving import Savable
 from abm_jax.template import MAX_ELEMENTS
 
 MAX_PIXELS = 4_000_000  # of all images together; each takes a float for every plane
 DEFAULT_DICTIONARY = Dictionary()
-_UNMOVED_SHARE = 1e-4  # breaks ties towards the element that needs the least movement
-_RIDGE = 1e-6  # a DoG has no sine, and the border may cut a pair down to almost one function
-
-
-class _Tables(NamedTuple):
-    spectra: list[Complex[Array, "_ _ _"]]
-    atoms: Complex[Array, "planes side side"]
-    moves: Int[Array, "planes moves 3"]
-
-
-def _tables(dictionary: Dictionary, size: tuple[int, ...]) -> _Tables:
-    spectra = []
-    for filters in map(stacked, dictionary.groups()):  # apart, so that a wide DoG slows no Gabor
-        radius = filters.shape[-1] // 2
-        shape = [fast_fft_length(max(side, radius + 1) + radius) for side in size]
-        padded = np.pad(filters, [(0, 0), *((0, side - filters.shape[-1]) for side in shape)])
-        spectra.append(np.fft.fft2(np.roll(padded, (-radius, -radius), axis=(1, 2)), norm="forward"))
-    return jax.device_put(_Tables(spectra, atoms(dictionary), moves(dictionary)))  # type: ignore[arg-type]
-
-
-def _energies(residual: Float[Array, "rows cols"], tables: _Tables) -> Float[Array, "planes rows cols"]:
-    """The raw energy of every filter, with 0 outside the image."""
-    rows, cols = residual.shape
-
-    def of_group(spectra: Array) -> Array:
-        spectrum = jnp.fft.fft2(residual, spectra.shape[1:]).conj()
-
-        def of_plane(own: Array) -> Array:
-            response = jnp.fft.fft2(lax.optimization_barrier(spectrum * own))[:rows, :cols]
-            return response.real**2 + response.imag**2
-
-        return lax.map(of_plane, spectra)
-
-    return jnp.concatenate([of_group(spectra) for spectra in tables.spectra])
-
-
-def _pooled(energies: Float[Array, "planes rows cols"], dictionary: Dictionary) -> Array:
-    """Each element's greatest energy over its moves."""
-    if not (dictionary.max_shift or dictionary.max_turn):
-        return energies
-    count, side = dictionary.n_orientations, 2 * dictionary.max_shift + 1
-    parts = [
-        pooling.max1(energies[index * count : (index + 1) * count], config)
-        for index, config in enumerate(dictionary.configs)
-    ]
-    dogs = energies[dictionary.n_gabors :]
-    for span in [(1, side, 1), (1, 1, side)]:
-        dogs = lax.reduce_window(dogs, -jnp.inf, lax.max, span, (1, 1, 1), "SAME")
-    return jnp.concatenate([*parts, dogs]) + _UNMOVED_SHARE * energies
-
-
-def _subtract(residual: Array, atom: Array, row: Array, col: Array) -> tuple[Array, Array]:
-    """The residual less its projection on the part of the pair inside the image, and the two coefficients."""
-    radius = len(atom) // 2
-    canvas = jnp.zeros((2, *(side + 2 * radius for side in residual.shape)), residual.dtype)
-    canvas = paste(canvas, jnp.stack([atom.real, atom.imag]), (row, col))
-    pair = window(canvas, (radius, radius), residual.shape).reshape(2, -1)
-    with jax.default_matmul_precision("highest"):
-        coefficients = jnp.linalg.solve(
-            pair @ pair.T + _RIDGE * jnp.eye(2, dtype=pair.dtype), pair @ residual.ravel()
-        )
-        return residual - (coefficients @ pair).reshape(residual.shape), coefficients
-
-
-@one_core_jit
-def _step(residuals: Array, tables: _Tables, dictionary: Dictionary) -> tuple[Array, tuple[Array, ...]]:
-    """Select one element, move it in each image, and subtract it there."""
-
-    def add_image(total: Array, residual: Array) -> tuple[Array, Array]:
-        energies = _energies(residual, tables)
-        return total + _pooled(energies, dictionary), energies
-
-    nothing = jnp.zeros((len(tables.atoms), *residuals.shape[1:]), residuals.dtype)
-    total, energies = lax.scan(add_image, nothing, residuals)
-    plane = total.max(axis=(1, 2)).argmax()
-    row, col = jnp.divmod(total[plane].argmax(), total.shape[2])
-    versions = tables.moves[plane] + jnp.array([0, row, col])
-    deformed = versions[pooling.read(energies, Elements(*versions.T)).argmax(axis=1)]
-    planes, rows, cols = deformed.T
-    residuals, coefficients = jax.vmap(_subtract)(residuals, tables.atoms[planes], rows, cols)
-    return residuals, (jnp.array([plane, row, col]), deformed, coefficients, (residuals**2).mean(axis=(1, 2)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -172,8 +84,7 @@ def synthesise(
         size: The box into which the images are fitted; by default their median size.
         progress: Whether long work shows a bar on the terminal.
     """
-    if not (isinstance(n_elements, numbers.Integral) and 1 <= n_elements <= MAX_ELEMENTS):
-        raise ValueError(f"n_elements must be a whole number from 1 to {MAX_ELEMENTS}, not {n_elements!r}")
+    n_elements = checked_count(n_elements, "n_elements", most=MAX_ELEMENTS)
     crops = load_images(images, size=size)
     if crops.size > MAX_PIXELS:
         raise ValueError(f"the images have more than {MAX_PIXELS:,} pixels; give a size of about (100, 100)")
@@ -183,11 +94,10 @@ def synthesise(
     residuals = crops - means[:, None, None]
     variances = (residuals**2).mean(axis=(1, 2))
     searched = dictionary if len(crops) > 1 else dataclasses.replace(dictionary, max_shift=0, max_turn=0)
-    tables, picks = _tables(searched, crops.shape[1:]), []
+    pursuit, picks = MatchingPursuit(residuals, searched), []
     with progress_bar(n_elements, "pursuing", "element", shown=progress) as bar:
         for _ in range(n_elements):
-            residuals, pick = _step(residuals, tables, searched)
-            picks.append(jax.device_get(pick))
+            picks.append((*pursuit.step(), (residuals**2).mean(axis=(1, 2))))
             bar.update()
     elements, deformed, coefficients, left = map(np.array, zip(*picks, strict=True))
     return Synthesis(

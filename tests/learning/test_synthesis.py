@@ -41,7 +41,7 @@ def test_planted_elements_come_back_with_their_moves_and_coefficients():
     np.testing.assert_allclose(model.reconstruct(), images, atol=0.005)
 
 
-@pytest.mark.parametrize("step", [0, 24])
+@pytest.mark.parametrize("step", range(25))
 def test_each_pick_has_the_greatest_energy_by_brute_force(noise, step):
     images, model = noise
     total = np.zeros((18, *SIZE))
