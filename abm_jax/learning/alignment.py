@@ -31,7 +31,7 @@ from abm_jax.learning.layered import LayeredStore
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.rough import RoughStore, near
 from abm_jax.learning.scales import layer_settings
-from abm_jax.learning.store import MapStore
+from abm_jax.learning.store import KEPT_BYTES, MapStore
 from abm_jax.multiscale import AnyTemplate
 from abm_jax.saving import Savable
 from abm_jax.template import MAX_ELEMENTS, Template
@@ -203,8 +203,11 @@ def align(
     unit = 1.0 if box is None else float(np.max(extent / size))
     least_share = _LEAST_SHARE if box is None else min(_LEAST_SHARE, unit / largest[0] / _BOX_LEEWAY)
     usual = None if space.scales else [_usual_scales(scale, least_share, unit) for scale in largest]
-    fine = MapStore(photos, size, space, layers[0][0], scales=usual, progress=progress)
+    fine = MapStore(photos, size, space, layers[0][0], scales=usual, room_bytes=0)
     rough = RoughStore(fine)
+    if fine.n_bytes + rough.n_bytes <= KEPT_BYTES:  # otherwise the few levels that matter are filtered again
+        fine.keep(progress=progress)
+    rough.keep(KEPT_BYTES, progress=progress)
 
     if box is None:
         start = discover(rough, n_elements, n_starts, generator, executor=executor, progress=progress)
@@ -212,11 +215,14 @@ def align(
     else:
         matches = _from_box(rough, rough.at(0, box.mean(axis=0) - 0.5, 2 * unit), n_elements)
     matches = rough.refined(matches)
-    store, sketch = near(fine, matches), sketcher(n_elements)
+    store, sketch, room_bytes = near(fine, matches), sketcher(n_elements), KEPT_BYTES / len(layers)
+    del fine, rough
+    store.keep(room_bytes, progress=progress)
     if gabor_scales is not None:
         kept = [list(levels) for levels in store.levels]
         coarser = [
-            MapStore(photos, size, space, own, scales=kept, progress=progress) for own, _ in layers[1:]
+            MapStore(photos, size, space, own, scales=kept, room_bytes=room_bytes, progress=progress)
+            for own, _ in layers[1:]
         ]
         store = LayeredStore([store, *coarser], [sketcher(count) for _, count in layers])
         sketch = store.sketch

@@ -8,9 +8,17 @@ import numpy as np
 from abm_jax.detection.layers import StackedPyramid, placements_for
 from abm_jax.detection.scanning import Placements
 from abm_jax.learning.engine import Sketch
+from abm_jax.learning.levels import Kind, Level, Maps
 from abm_jax.learning.matches import Matches
-from abm_jax.learning.store import Level, MapStore
+from abm_jax.learning.store import MapStore
 from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
+
+
+def _stacked(levels: Sequence[Level]) -> Level:
+    def make(kinds: Sequence[Kind]) -> list[Maps]:
+        return [np.concatenate(maps) for maps in zip(*(level.read(kinds) for level in levels), strict=True)]
+
+    return Level(levels[0].region.shape, make)
 
 
 class LayeredStore(MapStore):
@@ -20,12 +28,7 @@ class LayeredStore(MapStore):
         vars(self).update(vars(layers[0]))
         self._layers = list(zip(layers, sketches, strict=True))
         self.levels = [
-            {
-                scale: Level(
-                    level.sum1, np.concatenate([layer.levels[image][scale].max1 for layer in layers])
-                )
-                for scale, level in levels.items()
-            }
+            {scale: _stacked([layer.levels[image][scale] for layer in layers]) for scale in levels}
             for image, levels in enumerate(layers[0].levels)
         ]
         stacks = zip(*(layer.pyramids for layer in layers), strict=True)

@@ -1,7 +1,7 @@
 """Two cheap views of a store of maps: a rough one for searching everywhere, and a near one for finishing."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Float, UInt16
@@ -11,8 +11,9 @@ from abm_jax.detection.scanning import Placements, scan_maps
 from abm_jax.detection.tiles import QUANTA, Region
 from abm_jax.learning.background import pool_background
 from abm_jax.learning.framing import nearest_scales, on_levels, placed, poses_of
+from abm_jax.learning.levels import KINDS, Kind, Level, Maps
 from abm_jax.learning.matches import Matches
-from abm_jax.learning.store import Level, MapStore
+from abm_jax.learning.store import MapStore
 from abm_jax.learning.supervised import sketch_maps
 from abm_jax.parallel import thread_map
 from abm_jax.template import Template
@@ -39,11 +40,27 @@ def _off_line(
     return np.sqrt(np.minimum((QUANTA - total) * np.float32(1 / (QUANTA * (1 - _CHANCE))), 1))
 
 
+def _halved(sum1: Maps) -> Maps:
+    sum1 = np.pad(sum1, [(0, 0), *((0, side % 2) for side in sum1.shape[1:])])
+    sum1 = np.maximum(sum1[:, ::2], sum1[:, 1::2])
+    return np.maximum(sum1[..., ::2], sum1[..., 1::2])
+
+
+def _roughened(level: Level, radius: int) -> Level:
+    def make(kinds: Sequence[Kind]) -> list[Maps]:
+        max1, *sum1 = level.read(KINDS if "sum1" in kinds else ["max1"])
+        max1 = np.ascontiguousarray(max1[:, ::2, ::2])
+        gain = _off_line(max1, radius)
+        return [((max1 if kind == "max1" else _halved(*sum1)) * gain).astype(np.uint16) for kind in kinds]
+
+    return Level((-(-level.region.bottom // 2), -(-level.region.right // 2)), make)
+
+
 class RoughStore(MapStore):
     """A store's maps at half the resolution, with long straight lines faded.
 
     The background model knows no lines, so a bundle of them outscores any object, in any photograph.
-    Scales here are twice those of the store, and the box is half as large.
+    Scales here are twice those of the store, and the box is half as large. It keeps no map until told to.
     """
 
     def __init__(self, store: MapStore) -> None:
@@ -51,31 +68,21 @@ class RoughStore(MapStore):
         self._fine, config = store, store.config
         self.size = (-(-store.size[0] // 2), -(-store.size[1] // 2))
         self.config = config.replace(scale=max(config.scale / 2, 0.35), max_shift=config.max_shift // 2)
-        self.levels = thread_map(
-            lambda levels: {2 * scale: self._roughened(level) for scale, level in levels.items()},
-            store.levels,
-        )
+        self.levels = [
+            {2 * scale: _roughened(level, self.config.filter_radius) for scale, level in own.items()}
+            for own in store.levels
+        ]
         self.anchors = [self._anchors_on(levels) for levels in self.levels]
-        self._strips = thread_map(self._side_by_side, self.levels)
+        self._strips: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def _roughened(self, level: Level) -> Level:
-        _, rows, cols = level.sum1.shape
-        sum1 = np.pad(level.sum1, [(0, 0), (0, rows % 2), (0, cols % 2)])
-        sum1 = np.maximum(sum1[:, ::2], sum1[:, 1::2])
-        max1 = np.ascontiguousarray(level.max1[:, ::2, ::2])
-        gain = _off_line(max1, self.config.filter_radius)
-        return Level(
-            *((maps * gain).astype(np.uint16) for maps in (np.maximum(sum1[..., ::2], sum1[..., 1::2]), max1))
-        )
-
-    def _filtered(self, image: int, scale: float) -> Level:
+    def _level(self, image: int, scale: float) -> Level:
         """A scale between or beyond the levels is sampled from the nearest one, and not filtered."""
         nearest = nearest_scales(self, image, scale)[0]
         level, zoom = self.levels[image][nearest], scale / nearest
         if np.isclose(zoom, 1):
             return level
         rows, cols = (np.arange(min(zoom, side) / 2, side, zoom).astype(int) for side in level.region.shape)
-        return Level(*(maps[:, rows][..., cols] for maps in level))
+        return level.mapped(lambda maps: maps[:, rows][..., cols], (len(rows), len(cols)))
 
     def _side_by_side(self, levels: dict[float, Level]) -> tuple[np.ndarray, np.ndarray]:
         """The levels in one strip, so that one scan serves them all, and their left edges."""
@@ -88,8 +95,10 @@ class RoughStore(MapStore):
         return strip, lefts[:-1]
 
     def view(self, images: Iterable[int], *, every: int = 1) -> "RoughStore":
+        """A view is searched many times, so it keeps its maps, and its strips too."""
         images = list(images)
         view = super().view(images, every=every)
+        view.keep()
         view._fine, view._strips = self._fine.view(images), thread_map(self._side_by_side, view.levels)
         return view
 
@@ -100,7 +109,8 @@ class RoughStore(MapStore):
         return light
 
     def peaks(self, image: int, placements: Placements, template: int = 0) -> Matches:
-        (strip, lefts), scales = self._strips[image], np.array(list(self.levels[image]))
+        strip, lefts = self._strips[image] if self._strips else self._side_by_side(self.levels[image])
+        scales = np.array(list(self.levels[image]))
         own = np.array([self.anchors[image][scale] for scale in scales]) + np.outer(lefts, [0, 1, 0, 1])
         anywhere = Region(*own[:, :2].min(axis=0).tolist(), *own[:, 2:].max(axis=0).tolist())
         scores, rows, cols, poses = scan_maps(strip, Region(0, 0, *strip.shape[1:]), anywhere, placements)

@@ -70,7 +70,7 @@ def _cell_means(side: int, zoom: float) -> Float[np.ndarray, "cells side"]:
 
 def _views(store: CropStore, images: np.ndarray, flip: bool) -> Float[np.ndarray, "views planes rows cols"]:
     """√MAX1, less each orientation's mean. With `flip`, the mirror images follow."""
-    maps = [store.levels[image][store.usual_scale].max1 for image in images]
+    maps = store.usual_max1(images)
     count = store.config.n_orientations
     planes = np.arange(0, count, max(count // _ORIENTATIONS, 1))
     views = [own[planes] for own in maps] + [own[-planes, :, ::-1] for own in maps if flip]

@@ -2,11 +2,12 @@
 
 import copy
 import functools
+import itertools
+import math
 import numbers
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import jax
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt16
@@ -15,13 +16,14 @@ from abm_jax.core.config import Config
 from abm_jax.core.elements import Elements, joined
 from abm_jax.core.poses import Pose, anchor_to_centre, corner_offsets, place
 from abm_jax.core.scoring import flat_index, shifted_sum
-from abm_jax.detection.pyramid import Pyramid, level_region
+from abm_jax.detection.pyramid import Pyramid
 from abm_jax.detection.results import Detection
 from abm_jax.detection.scanning import Placements, prepare, scan_maps
 from abm_jax.detection.space import SearchSpace
-from abm_jax.detection.tiles import QUANTA, Region, copy_overlap, quantise
+from abm_jax.detection.tiles import QUANTA, Region
 from abm_jax.detection.tracing import trace
 from abm_jax.images import Grey, ImagesLike, load_images
+from abm_jax.learning.levels import KINDS, Kind, Level, Maps, cropped
 from abm_jax.learning.matches import Matches
 from abm_jax.learning.training_maps import MAX_MAP_BYTES, TrainingMaps
 from abm_jax.parallel import aligned_zeros, one_core_jit, thread_map
@@ -29,18 +31,8 @@ from abm_jax.progress import progress_bar
 from abm_jax.template import Template
 
 MAX_CROP_SIDE_PX = 1024
+KEPT_BYTES = 3 * 2**30  # of maps, in `align` and in the learners of crops
 _BATCH = 32  # crops searched side by side
-
-
-class Level(NamedTuple):
-    """The maps of one pyramid level, in units of saturation / `QUANTA`."""
-
-    sum1: UInt16[np.ndarray, "orientations rows cols"]
-    max1: UInt16[np.ndarray, "orientations rows cols"]
-
-    @property
-    def region(self) -> Region:
-        return Region(0, 0, *self.sum1.shape[1:])
 
 
 def _square(row: int, col: int, radius: int) -> Region:
@@ -63,11 +55,22 @@ def _sources(size: tuple[int, int], pose: Pose, config: Config) -> tuple[np.ndar
     )
 
 
+def _upright(level: Level, row: int, col: int, pose: Pose, size: tuple[int, int], config: Config) -> Maps:
+    """SUM1 in the padded box at an anchor, with the pose undone."""
+    if pose == Pose():
+        top, left = row - size[0] // 2, col - size[1] // 2
+        box = Region(top, left, top + size[0], left + size[1])
+        return cropped(level.sum1, box.grown(config.max_shift))
+    planes, pixels, radius = _sources(size, pose, config)
+    around = cropped(level.sum1, _square(row, col, radius))
+    return around.reshape(len(planes), -1).take(pixels, axis=1, mode="clip")[planes]
+
+
 class MapStore:
     """Photographs of any sizes, in which a box of `size` may lie anywhere, in any pose of `space`.
 
     `overhang` is the share of the box's side that may lie outside a photograph. `scales` gives each
-    photograph its own, in place of those of `space`.
+    photograph its own, in place of those of `space`. `room_bytes` is as for `keep`.
     """
 
     def __init__(
@@ -79,33 +82,51 @@ class MapStore:
         *,
         overhang: float = 0.25,
         scales: Sequence[Sequence[float]] | None = None,
+        room_bytes: float = math.inf,
         progress: bool = False,
     ) -> None:
         self.size, self.space, self.config, self.overhang = size, space, config, overhang
         scales = scales or [self._scales_for(photo) for photo in photos]
-        pixels = sum(
-            np.prod(level_region(photo.shape, scale).shape)
-            for photo, own in zip(photos, scales, strict=True)
-            for scale in own
-        )
-        if 4 * config.n_orientations * pixels > MAX_MAP_BYTES:
+        self.pyramids = [Pyramid(photo, config) for photo in photos]
+        self.levels = [
+            {scale: self._level(image, scale) for scale in own} for image, own in enumerate(scales)
+        ]
+        if self.n_bytes > MAX_MAP_BYTES:
             raise ValueError(
                 f"the maps of these {len(photos)} images are past the limit of {MAX_MAP_BYTES >> 30} GiB; "
                 "shrink the images, or search fewer scales"
             )
-        self.pyramids = [Pyramid(photo, config) for photo in photos]
-        with progress_bar(len(photos), "filtering", "image", shown=progress) as bar:
-
-            def levels_of(image: int) -> dict[float, Level]:
-                levels = {scale: self._filtered(image, scale) for scale in scales[image]}
-                bar.update()
-                return levels
-
-            self.levels = thread_map(levels_of, range(len(photos)))
         self.anchors = [self._anchors_on(levels) for levels in self.levels]
+        self.keep(room_bytes, progress=progress)
 
     def __len__(self) -> int:
         return len(self.pyramids)
+
+    def _bytes_of_a_kind(self) -> list[int]:
+        pixels = (sum(math.prod(level.region.shape) for level in own.values()) for own in self.levels)
+        return [2 * self.config.n_orientations * count for count in pixels]
+
+    @property
+    def n_bytes(self) -> int:
+        """The memory that all of its maps would take."""
+        return len(KINDS) * sum(self._bytes_of_a_kind())
+
+    def _kinds_that_fit(self, room_bytes: float, order: Sequence[Kind] = KINDS) -> list[list[Kind]]:
+        """For each image; all images get one kind of map before any gets the next."""
+        fits = np.cumsum([self._bytes_of_a_kind()] * len(order)).reshape(len(order), -1) <= room_bytes
+        return [list(itertools.compress(order, own)) for own in fits.T]
+
+    def keep(self, room_bytes: float = math.inf, *, progress: bool = False) -> None:
+        """Filter the images, and keep the maps that fit. The others are made again whenever they are read."""
+        kinds = self._kinds_that_fit(room_bytes)
+        with progress_bar(len(self), "filtering", "image", shown=progress and any(kinds)) as bar:
+
+            def keep_image(image: int) -> None:
+                for level in self.levels[image].values():
+                    level.keep(kinds[image])
+                bar.update()
+
+            thread_map(keep_image, range(len(self)))
 
     def view(self, images: Iterable[int], *, every: int = 1) -> Self:
         """A store of some of the photographs, and of one level in `every`. It shares their maps."""
@@ -118,10 +139,8 @@ class MapStore:
     def _scales_for(self, photo: Grey) -> Sequence[float]:
         return self.space.scales_for(photo.shape, self.size)
 
-    def _filtered(self, image: int, scale: float) -> Level:
-        level = self.pyramids[image].level(scale)
-        sum1 = np.asarray(quantise(level.sum1(level.region), self.config))
-        return Level(sum1, level.quantised_max1(level.region))
+    def _level(self, image: int, scale: float) -> Level:
+        return Level.of(self.pyramids[image], scale)
 
     def at(self, images: Any, centers: Any, scale: float = 1.0, **fields: Any) -> Matches:
         """Upright boxes centred at (row, col) points of the images, with any templates and weights."""
@@ -185,11 +204,8 @@ class MapStore:
         def fill(index: int) -> None:
             _, row, col, pose = matches.match(index)
             levels, image = self.levels[matches.images[index]], matches.images[index]
-            level = levels[pose.scale] if pose.scale in levels else self._filtered(image, pose.scale)
-            planes, pixels, radius = _sources(self.size, pose._replace(scale=1.0), config)
-            around = np.zeros((len(planes), 2 * radius + 1, 2 * radius + 1), np.uint16)
-            copy_overlap(level.sum1, level.region, around, _square(row, col, radius))
-            upright = around.reshape(len(planes), -1).take(pixels, axis=1, mode="clip")[planes]
+            level = levels[pose.scale] if pose.scale in levels else self._level(image, pose.scale)
+            upright = _upright(level, row, col, pose._replace(scale=1.0), self.size, config)
             np.multiply(upright, np.float32(config.saturation / QUANTA), out=maps.padded[index])
 
         thread_map(fill, range(count))
@@ -229,13 +245,19 @@ class CropStore(MapStore):
         max_shift_px: int = 0,
         progress: bool = False,
     ) -> None:
-        super().__init__(list(crops), (crops.shape[1], crops.shape[2]), space, config, progress=progress)
+        size = crops.shape[1], crops.shape[2]
+        super().__init__(list(crops), size, space, config, room_bytes=0)
         self.max_shift_px = max_shift_px
         self._reach = max(int(np.abs(corner_offsets(self.size, pose)).max()) for pose in space.poses) + 2
-        self._batches = {
-            scale: thread_map(functools.partial(self._interleaved, scale), range(0, len(self), _BATCH))
-            for scale in self.levels[0]
-        }
+        # The search reads the batches alone, so SUM1 comes first in the room that they leave.
+        self._batches: dict[float, list[np.ndarray]] = {scale: [] for scale in self.levels[0]}
+        pixels = (2 * (self._reach + max_shift_px) + 1) ** 2 * len(self._batches) * len(self)
+        kinds = self._kinds_that_fit(KEPT_BYTES - 2 * config.n_orientations * pixels, ["sum1", "max1"])
+        with progress_bar(len(self), "filtering", "image", shown=progress) as bar:
+            for first in range(0, len(self), _BATCH):
+                for scale, batches in self._batches.items():
+                    batches.append(self._interleaved(scale, first, kinds))
+                bar.update(min(_BATCH, len(self) - first))
 
     @classmethod
     def from_images(
@@ -271,7 +293,9 @@ class CropStore(MapStore):
         def looked_up(maps: np.ndarray) -> np.ndarray:
             return table.take(maps, mode="clip", out=aligned_zeros(maps.shape, np.uint16))
 
-        store.levels = jax.tree.map(looked_up, self.levels)
+        store.levels = [
+            {scale: level.mapped(looked_up) for scale, level in own.items()} for own in self.levels
+        ]
         store._batches = {scale: list(map(looked_up, batches)) for scale, batches in self._batches.items()}
         return store
 
@@ -284,16 +308,28 @@ class CropStore(MapStore):
         """The searched scale that is nearest to 1."""
         return next(iter(self.levels[0]))
 
+    def usual_max1(self, images: Iterable[int]) -> list[Maps]:
+        """MAX1 of some crops at the usual scale."""
+        return thread_map(lambda image: self.levels[image][self.usual_scale].max1, images)
+
     def centred(self, images: Any, scale: float | None = None, **fields: Any) -> Matches:
         """Upright boxes in the middle of some crops, with any templates and weights."""
         return self.at(images, (np.array(self.size) - 1) / 2, scale or self.usual_scale, **fields)
 
-    def _interleaved(self, scale: float, first: int) -> UInt16[np.ndarray, " pixels_by_crops"]:
+    def _interleaved(
+        self, scale: float, first: int, kinds: Sequence[list[Kind]]
+    ) -> UInt16[np.ndarray, " pixels_by_crops"]:
         _, row, col, _ = self.centred(0, scale).match(0)
         region = _square(row, col, self._reach + self.max_shift_px)
         apart = np.zeros((_BATCH, self.config.n_orientations, *region.shape), np.uint16)
-        for maps, levels in zip(apart, self.levels[first : first + _BATCH], strict=False):
-            copy_overlap(levels[scale].max1, levels[scale].region, maps, region)
+
+        def fill(image: int) -> None:
+            level = self.levels[image][scale]
+            level.keep(KINDS if kinds[image] else ["max1"])
+            apart[image - first] = cropped(level.max1, region)
+            level.keep(kinds[image])
+
+        thread_map(fill, range(first, min(first + _BATCH, len(self))))
         together = aligned_zeros((apart[0].size, _BATCH), np.uint16)
         together[:] = apart.reshape(_BATCH, -1).T
         return together.ravel()

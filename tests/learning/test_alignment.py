@@ -11,8 +11,8 @@ import abm_jax as abm
 from abm_jax import datasets, plot
 from abm_jax.cli import main
 from abm_jax.evaluation import iou
+from abm_jax.learning import alignment
 from abm_jax.learning.framing import carried, upright_crop
-from abm_jax.learning.store import MapStore
 from abm_jax.pose_errors import common_boxes, located, located_by_constant_box, on_outline, pose_errors
 
 SIZE = (64, 64)
@@ -79,13 +79,20 @@ def test_the_history_holds_a_pose_for_every_photograph_and_ends_at_its_best(upri
 
 
 def test_other_photographs_and_more_iterations_compile_and_filter_nothing_more(
-    aligned, compilations, monkeypatch
+    aligned, compilations, filterings
 ):
-    filtered, original = [], MapStore._filtered
-    monkeypatch.setattr(MapStore, "_filtered", lambda *call: filtered.append(call[1:]) or original(*call))
     abm.align(planted(max_angle_deg=12, flip=True, seed=1), n_iterations=6, **FEW, **TURNS)
-    assert sorted(filtered) == [(image, scale) for image in range(8) for scale in FEW["scales"]]
+    assert len(set(filterings)) == len(filterings)
+    assert sorted(scale for _, scale in filterings) == sorted(8 * FEW["scales"])
     assert not compilations
+
+
+def test_maps_that_find_no_room_are_made_again_with_the_same_result(scenes, aligned, filterings, monkeypatch):
+    monkeypatch.setattr(alignment, "KEPT_BYTES", 2_000_000)
+    result = abm.align(scenes, **FEW, **TURNS)
+    assert len(filterings) > 2 * len(set(filterings))
+    assert result.log_likelihoods == aligned.log_likelihoods
+    np.testing.assert_array_equal(result.history[-1].matches, aligned.history[-1].matches)
 
 
 def test_the_frame_stays_within_a_lopsided_search(upright):

@@ -7,8 +7,7 @@ from scipy.special import logsumexp, softmax
 import abm_jax as abm
 from abm_jax import datasets
 from abm_jax.cluster_scores import hog_kmeans, purity
-from abm_jax.learning import clustering
-from abm_jax.learning.store import MapStore
+from abm_jax.learning import clustering, store
 
 SMALL = {"n_elements": 20, "n_starts": 2}
 
@@ -90,19 +89,34 @@ def test_the_seed_fixes_the_result(data):
     assert not np.array_equal(first.scores, other.scores)
 
 
-def test_images_are_filtered_once_and_iterations_compile_nothing(compilations, monkeypatch):
-    filtered, filter_ = [], MapStore._filtered
-    monkeypatch.setattr(MapStore, "_filtered", lambda store, *at: filtered.append(at) or filter_(store, *at))
+@pytest.mark.parametrize("method", ["em", "kmeans"])
+def test_maps_past_the_budget_are_not_kept_and_change_nothing(data, method, monkeypatch):
+    def kept_bytes():
+        tracemalloc.start()
+        crops = store.CropStore.from_images(data, None, abm.Config())
+        used = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return used, crops.n_bytes
+
+    roomy, (before, all_maps) = abm.cluster(data, n_clusters=3, method=method, **SMALL), kept_bytes()
+    monkeypatch.setattr(store, "KEPT_BYTES", 0)
+    np.testing.assert_array_equal(
+        abm.cluster(data, n_clusters=3, method=method, **SMALL).scores, roomy.scores
+    )
+    assert before - kept_bytes()[0] > 0.9 * all_maps
+
+
+def test_images_are_filtered_once_and_iterations_compile_nothing(compilations, filterings):
     data = figures("cat", "fish", "house", max_shift_px=4)
     options = {"max_shift_px": 2, "scales": [0.95, 1.05], "start": "random", **SMALL}
     for count in (1, 2, 3):  # the sketch has one program for up to 8 images, one for 16, and one for all
         abm.cluster(data, n_clusters=count, n_iterations=0, **options)
-    del filtered[:], compilations[:]
+    del filterings[:], compilations[:]
     found = abm.cluster(data, n_clusters=4, n_iterations=6, seed=1, **options)
     assert len(found.history) > 3
     assert found.sizes.max() > 6 > found.sizes.min()
     assert not compilations
-    assert len(filtered) == len(set(filtered)) == 2 * len(data)
+    assert len(filterings) == len(set(filterings)) == 2 * len(data)
 
 
 def test_of_many_images_a_sample_starts_and_memory_stays_in_proportion(monkeypatch):
