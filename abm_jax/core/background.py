@@ -1,5 +1,6 @@
 """The background distribution q of SUM1, and its exponential tilts p(h; λ) = exp(λh) q(h) / Z(λ)."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -47,12 +48,24 @@ def tilt(
     return (mass * responses).sum(axis=-1) / total, xp.log(total) + weights * top
 
 
+@functools.lru_cache(maxsize=16)
+def _known_means(responses: tuple[float, ...], probabilities: tuple[float, ...]) -> AnyArray:
+    return tilt(Background(np.array(responses), np.array(probabilities)), _WEIGHT_GRID)[0]
+
+
+def _grid_means(background: Background) -> Float[AnyArray, " weights"]:
+    """The mean response under each weight of the grid. A learner asks for the same ones hundreds of times."""
+    if namespace(background) is not np:
+        return tilt(background, _WEIGHT_GRID)[0]
+    return _known_means(*(tuple(values.tolist()) for values in background))
+
+
 def fit_weights(
     background: Background, mean_responses: Float[AnyArray, "*shape"]
 ) -> tuple[Float[AnyArray, "*shape"], Float[AnyArray, "*shape"]]:
     """The maximum-likelihood λ for each mean response, from 0 to `MAX_WEIGHT`, and its log Z."""
     xp = namespace(background, mean_responses)
-    weights = xp.interp(mean_responses, tilt(background, _WEIGHT_GRID)[0], _WEIGHT_GRID)
+    weights = xp.interp(mean_responses, _grid_means(background), _WEIGHT_GRID)
     return weights, tilt(background, weights)[1]
 
 

@@ -35,6 +35,7 @@ from abm_jax.saving import Savable
 from abm_jax.template import MAX_ELEMENTS, Template
 
 _MOST_TEACHERS = 32  # a template is learned from an even spread of this many of its matches
+_FEW_TEACHERS = 8  # the sketch has one program for so many, and one for more
 _FULL_CIRCLE = tuple(np.arange(-157.5, 181, 22.5).tolist())
 _WARM_UP = 3  # iterations in which each template grows alone, before they compete
 _FIRST_TEACHERS = 6
@@ -77,7 +78,8 @@ def _centring_sketcher(n_elements: int) -> Sketch:
     def sketch(store: MapStore, matches: Matches, room: int) -> Template:
         order = np.argsort(-matches.scores, kind="stable")
         spread = np.linspace(0, len(order) - 1, min(len(order), _MOST_TEACHERS)).astype(int)
-        teachers, room = matches.select(order[spread]), _MOST_TEACHERS
+        teachers = matches.select(order[spread])
+        room = _FEW_TEACHERS if len(spread) <= _FEW_TEACHERS else _MOST_TEACHERS
         template = plain(store, teachers, room)
         offset = stroke_offset(template)
         if (abs(offset) < _OFF_CENTRE * np.array(store.size)).all():
