@@ -1,14 +1,17 @@
 """Learning a multi-scale template: one shared sketch for each size of Gabor filter."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from abm_jax.core.config import DEFAULT_CONFIG, Config
-from abm_jax.images import ImagesLike, image_list
+from abm_jax.images import ImagesLike, checked_size, image_list
 from abm_jax.learning.supervised import checked_n_elements, learn
 from abm_jax.multiscale import MultiScaleTemplate
+from abm_jax.parallel import thread_map_if_small
+from abm_jax.template import Template
 
 DEFAULT_GABOR_SCALES = (0.7, 1.0, 1.4)  # filters of 17, 25 and 35 pixels
 
@@ -61,6 +64,12 @@ def learn_multiscale(
     settings = layer_settings(gabor_scales, n_elements, config)
     originals, masks = image_list(images), None if masks is None else image_list(masks)
     options = {"weights": weights, "masks": masks, "size": size, "progress": progress}
-    return MultiScaleTemplate(
-        tuple(learn(originals, n_elements=count, config=own, **options) for own, count in settings)
+
+    def learn_layer(setting: tuple[Config, Count]) -> Template:
+        return learn(originals, n_elements=setting[1], config=setting[0], **options)
+
+    # Side by side, the layers' programs compile on all cores.
+    pixels = (
+        len(originals) * math.prod(checked_size(size)) if size is not None else sum(map(np.size, originals))
     )
+    return MultiScaleTemplate(tuple(thread_map_if_small(learn_layer, settings, pixels)))

@@ -1,7 +1,9 @@
 """Choosing a template's size, its elements' range and their number from held-out images."""
 
 import dataclasses
+import functools
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +17,7 @@ from abm_jax.learning.alignment import distinct
 from abm_jax.learning.engine import checked_count
 from abm_jax.learning.supervised import sketch_maps
 from abm_jax.learning.training_maps import TrainingMaps
-from abm_jax.parallel import thread_map
+from abm_jax.parallel import thread_map, thread_map_if_small
 from abm_jax.photographs import background_photographs
 from abm_jax.progress import progress_bar
 from abm_jax.saving import Savable
@@ -115,14 +117,27 @@ def tune(
         else image_list(negatives)
     )
 
-    def held_out(maps: TrainingMaps, background: np.ndarray) -> tuple[np.ndarray, np.ndarray, Template]:
-        def fold(index: int) -> tuple[np.ndarray, np.ndarray]:
-            template = sketch_maps(maps, (folds != index).astype(float), counts[-1])
-            return _scores(maps.sum1, template, counts)[folds == index], _scores(background, template, counts)
+    def held_out(
+        sum1: np.ndarray, background: np.ndarray, shift: int
+    ) -> tuple[np.ndarray, np.ndarray, Template]:
+        # Every size is sketched in a corner of the largest box, so that they share their programs.
+        maps, (rows, cols) = (
+            TrainingMaps(len(images), sizes[-1], config.replace(max_shift=shift)),
+            sum1.shape[2:],
+        )
+        allowed = np.zeros(maps.size, bool)
+        maps.sum1[..., :rows, :cols], allowed[:rows, :cols] = sum1, True
 
+        def sketch(is_teacher: np.ndarray) -> Template:
+            return sketch_maps(maps, is_teacher * 1.0, counts[-1], allowed=allowed).replace(size=(rows, cols))
+
+        def fold(index: int) -> tuple[np.ndarray, np.ndarray]:
+            template = sketch(folds != index)
+            return _scores(sum1, template, counts)[folds == index], _scores(background, template, counts)
+
+        template = sketch(np.ones(len(images), bool))
         own, other = map(np.concatenate, zip(*thread_map(fold, range(n_folds)), strict=True))
         spread = np.maximum(np.sqrt((own.var(axis=0) + other.var(axis=0)) / 2), _LEAST_SPREAD)
-        template = sketch_maps(maps, np.ones(len(images)), counts[-1])
         return (own.mean(axis=0) - other.mean(axis=0)) / spread, own.mean(axis=0), template
 
     results = []
@@ -133,11 +148,9 @@ def tune(
                 TrainingMaps.from_images(load_images(crops, size=size), config).sum1
                 for crops in (images, others)
             )
-            for shift in shifts:
-                maps = TrainingMaps(len(images), size, config.replace(max_shift=shift))
-                maps.sum1[:] = sum1
-                results.append(held_out(maps, background))
-                bar.update()
+            each_shift = functools.partial(held_out, sum1, background)
+            results += thread_map_if_small(each_shift, shifts, len(images) * math.prod(sizes[-1]))
+            bar.update(len(shifts))
     separations, likelihoods, templates = zip(*results, strict=True)
     setting, count = divmod(int(np.argmax(separations)), len(counts))
     table = (len(sizes), len(shifts), len(counts))
