@@ -12,8 +12,9 @@ from abm_jax.detection.space import SearchSpace
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImagesLike
 from abm_jax.learning.alignment import Alignment
-from abm_jax.learning.engine import alternate, checked_count, mixture, sketch_matches, sketcher
+from abm_jax.learning.engine import checked_count
 from abm_jax.learning.framing import carried, carried_matches, upright_crop
+from abm_jax.learning.shifts import from_the_middle
 from abm_jax.learning.store import CropStore
 from abm_jax.parallel import thread_map
 from abm_jax.saving import Savable
@@ -92,8 +93,7 @@ def learn_close_ups(
         centers = [at.center + pose_matrix(at.pose) @ offset for _, at in pairs]
         crops = thread_map(lambda i: upright_crop(pairs[i][0], centers[i], poses[i], size), range(len(pairs)))
         store = CropStore(np.stack(crops), space, config, max_shift_px=round(_MAX_SHIFT * min(size)))
-        first = sketch_matches(store, store.centred(np.arange(len(store))), sketcher(n_elements))
-        steps = alternate(store, first, mixture(), sketcher(n_elements), n_iterations=n_iterations)
+        steps = from_the_middle(store, n_elements, n_iterations)
         found = store.detections(steps[-1].matches, steps[-1].templates)
         return Alignment.of(
             [step._replace(matches=carried_matches(store, step.matches, centers, poses)) for step in steps],

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.images import ImagesLike
 from abm_jax.learning.alignment import Alignment
-from abm_jax.learning.engine import alternate, checked_count, mixture, sketch_matches, sketcher
+from abm_jax.learning.engine import Run, alternate, checked_count, mixture, sketch_matches, sketcher
 from abm_jax.learning.store import CropStore
 from abm_jax.learning.supervised import checked_n_elements
 
@@ -17,6 +17,13 @@ from abm_jax.learning.supervised import checked_n_elements
 LOCAL_SHIFTS: Mapping[str, Any] = MappingProxyType(
     {"max_shift_px": 6, "scales": (0.9, 1.0, 1.1), "angles_deg": (-11.25, 0.0, 11.25)}
 )
+
+
+def from_the_middle(store: CropStore, n_elements: int | Literal["auto"], n_iterations: int) -> Run:
+    """Learn one template with its box in the middle of every crop, then let the box move."""
+    sketch = sketcher(n_elements)
+    first = sketch_matches(store, store.centred(np.arange(len(store))), sketch)
+    return alternate(store, first, mixture(), sketch, n_iterations=n_iterations)
 
 
 def learn_with_shifts(
@@ -43,11 +50,10 @@ def learn_with_shifts(
         scales, angles_deg, flip: The poses that it may take, as for `detect`.
         n_iterations: The most times that the template is learned again.
     """
-    sketch = sketcher(checked_n_elements(n_elements))
+    count = checked_n_elements(n_elements)
     n_iterations = checked_count(n_iterations, "n_iterations", least=0)
     store = CropStore.from_images(
         images, size, config, max_shift_px, scales, angles_deg, flip, progress=progress
     )
-    first = sketch_matches(store, store.centred(np.arange(len(store))), sketch)
-    steps = alternate(store, first, mixture(), sketch, n_iterations=n_iterations)
+    steps = from_the_middle(store, count, n_iterations)
     return Alignment.of(steps, store.detections(steps[-1].matches, steps[-1].templates))
