@@ -1,5 +1,6 @@
 """Shared fixtures. Shapes in the core's annotations are checked here, and nowhere else."""
 
+import importlib
 import sys
 
 import jax
@@ -8,12 +9,15 @@ import numpy as np
 import pytest
 from jaxtyping import install_import_hook
 
+import abm_jax as abm
+
 matplotlib.use("Agg")
 
 _CHECKED = ["background", "filters", "inhibition", "pooling", "poses", "pursuit", "scoring"]
-assert "abm_jax" not in sys.modules, "the package was imported before its shapes could be checked"
+assert "abm_jax.core" not in sys.modules, "the core was imported before its shapes could be checked"
 with install_import_hook([f"abm_jax.core.{name}" for name in _CHECKED], "beartype.beartype"):
-    import abm_jax as abm
+    for name in _CHECKED:
+        importlib.import_module(f"abm_jax.core.{name}")
 
 
 @pytest.fixture
