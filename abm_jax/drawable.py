@@ -1,6 +1,5 @@
 """The one place where results reach down to the plots, and only when they are drawn."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,7 +15,6 @@ class Drawable:
         """The result's picture."""
         from abm_jax.plot import figure_of
 
-        importlib.import_module(self.plots_module)
         return figure_of(self)
 
     def _repr_png_(self) -> bytes:

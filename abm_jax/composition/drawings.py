@@ -3,8 +3,8 @@
 from typing import Literal
 
 import numpy as np
+import scipy  # which imports ndimage on first use
 from jaxtyping import Bool
-from scipy import ndimage
 
 from abm_jax.composition.parts import checked_numbers
 from abm_jax.core.background import fit_weights
@@ -37,7 +37,9 @@ def sketch_lines(ink: Grey, config: Config, n_elements: int | Literal["auto"] = 
     # Plain amplitudes: normalised and saturated, strokes that cross a line would respond like those along it.
     maps = TrainingMaps(1, (side, side), config.replace(max_shift=0, max_turn=0))
     maps.sum1[0] = np.sqrt(_energy(np.pad(ink, config.filter_radius), config))
-    ridge: Bool[np.ndarray, "rows cols"] = ink > 0.6 * ndimage.maximum_filter(ink, 5).clip(0.25 * ink.max())
+    ridge: Bool[np.ndarray, "rows cols"] = ink > 0.6 * scipy.ndimage.maximum_filter(ink, 5).clip(
+        0.25 * ink.max()
+    )
     usual = float(np.median(maps.sum1[0].max(axis=0)[ridge]))
     room = min(int(ridge.sum()), 256 * (side // _CANVAS_BUCKET) ** 2, MAX_ELEMENTS)
     count, least = (room, _LEAST_RESPONSE * usual) if n_elements == "auto" else (n_elements, 0.0)
@@ -79,7 +81,7 @@ def learn_drawing(
     if not ink.max() > 0:
         raise ValueError("the drawing is blank")
     lines = skeletonize(ink > ink.max() / 2)
-    lines = lines[ndimage.find_objects(lines.astype(np.int8))[0]]
+    lines = lines[scipy.ndimage.find_objects(lines.astype(np.int8))[0]]
     zoom = min(side_px / np.sqrt(lines.size), MAX_DRAWING_PX / max(lines.shape))
     rows, cols = np.maximum(np.round(zoom * np.array(lines.shape)), 1).astype(int)
     return sketch_lines(resize(lines.astype(np.float32), (rows, cols)).clip(0), config, n_elements)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy  # which imports ndimage on first use
 from jaxtyping import Float, UInt16
-from scipy import ndimage
 
 from abm_jax.composition.layout import Layout
 from abm_jax.composition.passes import Choice, Page, Passes
@@ -146,7 +146,7 @@ class CompositeMatcher:
         def peaks_on(piece: Region, page: Page) -> Peaks:
             sums = np.array(thread_map(lambda layout: Passes(page, layout).sum3, self.layouts))
             best = sums.max(axis=0)
-            rows, cols = np.nonzero(best >= np.maximum(ndimage.maximum_filter(best, 3), threshold))
+            rows, cols = np.nonzero(best >= np.maximum(scipy.ndimage.maximum_filter(best, 3), threshold))
             poses = sums[:, rows, cols].argmax(axis=0)
             return Peaks(best[rows, cols], piece.top + step * rows, piece.left + step * cols, poses)
 

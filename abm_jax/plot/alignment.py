@@ -20,12 +20,8 @@ from abm_jax.plot.layout import Figure, grid
 from abm_jax.template import Template
 
 
-def _spread(order: np.ndarray, count: int) -> list[int]:
-    return order[np.linspace(0, len(order) - 1, min(count, len(order))).round().astype(int)].tolist()
-
-
 def _by_score(found: Sequence[Detection], count: int) -> list[int]:
-    return _spread(np.argsort([-each.score for each in found], kind="stable"), count)
+    return panels.spread(np.argsort([-each.score for each in found], kind="stable"), count)
 
 
 def _layers(result: Alignment | MovingTemplate) -> tuple[Template, ...]:
@@ -40,24 +36,25 @@ def located(
     photos: ImagesLike,
     result: Alignment | MovingTemplate,
     *,
+    names: Sequence[str] | None = None,
     max_images: int = 11,
     n_cols: int = 4,
     show_photos: bool = True,
 ) -> Figure:
     """The template, then its sketch on each photograph by falling score, or on each frame in order.
 
-    Of more than `max_images`, an even spread is shown.
+    Of more than `max_images`, an even spread is shown. `names` title them.
     """
     photos, found, layers = image_list(photos), result.detections, _layers(result)
     if len(photos) != len(found):
         raise ValueError(f"give the {len(found)} images from which this was learned, not {len(photos)}")
     moving = isinstance(result, MovingTemplate)
-    shown = _spread(np.arange(len(found)), max_images) if moving else _by_score(found, max_images)
+    shown = panels.spread(np.arange(len(found)), max_images) if moving else _by_score(found, max_images)
     figure, axes = grid(len(layers) + len(shown), n_cols=n_cols, panel_inches=(1.9, 2.3))
     for ax, layer in zip(axes, layers, strict=False):
         panels.template(layer, ax=ax, title=_layer_title(layer, layers))
     for ax, index in zip(axes[len(layers) :], shown, strict=True):
-        title = f"{'frame' if moving else 'photograph'} {index}"
+        title = panels.caption(names, index, "frame" if moving else "photograph", most_letters=28)
         panels.overlay(photos[index], found[index], ax=ax, title=title, show_photo=show_photos)
     return figure
 

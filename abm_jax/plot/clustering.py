@@ -18,7 +18,7 @@ from abm_jax.template import Template
 _MOST_STROKES = 80
 
 
-def _legible(template: Template) -> Template:
+def legible(template: Template) -> Template:
     """The first, strongest elements. The faint ones that fill the box would hide them."""
     return template.select(slice(_MOST_STROKES))
 
@@ -32,7 +32,12 @@ def _groups(result: Clustering | LocalTemplates) -> Sequence[np.ndarray]:
 
 
 def members(
-    images: ImagesLike, result: Clustering | LocalTemplates, *, max_images: int = 7, max_templates: int = 20
+    images: ImagesLike,
+    result: Clustering | LocalTemplates,
+    *,
+    names: Sequence[str] | None = None,
+    max_images: int = 7,
+    max_templates: int = 20,
 ) -> Figure:
     """A row for each template: its bars, then an even spread of its images from the best to the worst."""
     size, groups = result.templates[0].size, _groups(result)[:max_templates]
@@ -43,10 +48,10 @@ def members(
     figure, axes = grid(width * len(groups), n_cols=width, panel_inches=inches)
     for row, group in enumerate(groups):
         first, *others = axes[row * width : (row + 1) * width]
-        panels.template(_legible(result.templates[row]), ax=first, title=f"{row}: {len(group)} images")
-        shown = group[np.linspace(0, len(group) - 1, min(len(others), len(group))).round().astype(int)]
+        panels.template(legible(result.templates[row]), ax=first, title=f"{row}: {len(group)} images")
+        shown = panels.spread(group, len(others))
         for ax, index in zip(others, shown, strict=False):
-            panels.image(crops[index], ax=ax, title=f"image {index}")
+            panels.image(crops[index], ax=ax, title=panels.caption(names, index))
         for ax in others[len(shown) :]:
             ax.set_axis_off()
     return figure
@@ -54,9 +59,9 @@ def members(
 
 def iterations(result: Clustering, *, max_steps: int = 6) -> Figure:
     """A row for each cluster: its template from the first iteration to the last."""
-    shown = np.unique(np.linspace(0, len(result.history) - 1, max_steps).round().astype(int))
+    shown = panels.spread(np.arange(len(result.history)), max_steps)
     cells = [(label, step) for label in range(len(result.templates)) for step in shown]
-    models = [_legible(result.history[step].templates[label]) for label, step in cells]
+    models = [legible(result.history[step].templates[label]) for label, step in cells]
     return templates(
         models, titles=[f"{label}, iteration {step}" for label, step in cells], n_cols=len(shown)
     )
@@ -90,7 +95,7 @@ def held_out_likelihood(result: Clustering, *, ax: Axes | None = None) -> Axes:
 @figure_of.register
 def _(result: Clustering) -> Figure:
     titles = [f"{label}: {size} images" for label, size in enumerate(result.sizes)]
-    return templates([_legible(template) for template in result.templates], titles=titles)
+    return templates([legible(template) for template in result.templates], titles=titles)
 
 
 @figure_of.register

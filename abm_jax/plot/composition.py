@@ -27,7 +27,7 @@ def parts(
     model = model.composite
     ax = panels.frame(ax, model.size, title)
     flat, first = model.flat, 0
-    strengths = (flat.mean_responses / max(flat.mean_responses.max(), 1e-9)) ** 2
+    strengths = panels.strengths(flat)
     for index, part in enumerate(model.parts):
         own, color = slice(first, first + len(part.template)), panels.part_color(index, palette)
         panels.strokes(ax, flat.select(own).elements, strengths[own], model.config, color=color)
@@ -51,12 +51,12 @@ def dictionary(
     figure, axes = grid(len(chosen) * n_versions, n_cols=n_versions, panel_inches=(1.15, 1.0))
     for row, part in enumerate(chosen):
         scales, angles, _, stretches = part.freedom.versions()[0]
-        spread = np.linspace(0, len(scales) - 1, min(n_versions, len(scales))).round().astype(int)
+        spread = panels.spread(np.lexsort([stretches, scales, angles]), n_versions)
         half = 0.55 * max(part.template.size) * part.pose.scale * np.max(scales * np.sqrt(stretches)) + 6
         own = axes[row * n_versions : (row + 1) * n_versions]
         for ax in own[len(spread) :]:
             ax.set_visible(False)
-        for ax, index in zip(own, np.lexsort([stretches, scales, angles])[spread], strict=False):
+        for ax, index in zip(own, spread, strict=False):
             pose = part.pose.scale * scales[index], part.pose.angle_deg + angles[index]
             options = Pose(*pose, part.pose.flipped, part.pose.stretch * stretches[index])._asdict()
             version = transform(part.template, **options)

@@ -1,6 +1,7 @@
 """Figures of several panels, and the picture of each kind of result."""
 
 import functools
+import importlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,16 +31,21 @@ def templates(models: Sequence[Template], *, titles: Sequence[str] | None = None
 
 
 def pairs(
-    images: ImagesLike, template: Template, *, max_images: int = 11, n_cols: int = 8, show_photos: bool = True
+    images: ImagesLike,
+    template: Template,
+    *,
+    names: Sequence[str] | None = None,
+    max_images: int = 11,
+    n_cols: int = 8,
+    show_photos: bool = True,
 ) -> Figure:
     """The template, then each aligned image beside its sketch, by falling score.
 
-    Of more than `max_images`, an even spread from the best to the worst is shown.
+    Of more than `max_images`, an even spread from the best to the worst is shown. `names` title them.
     """
     crops = load_images(images, size=template.size)
     fits = sum_max_maps.sketch(crops, template)
-    order = np.argsort([-fit.score for fit in fits], kind="stable")
-    order = order[np.linspace(0, len(order) - 1, min(max_images, len(order))).round().astype(int)]
+    order = panels.spread(np.argsort([-fit.score for fit in fits], kind="stable"), max_images)
     step = 2 if show_photos else 1
     figure, axes = grid(step * (len(order) + 1), n_cols=n_cols, panel_inches=_inches(template.size, 1.25))
     panels.template(template, ax=axes[0], title="template", color=panels.INK_COLORS[0])
@@ -47,7 +53,7 @@ def pairs(
         panels.image(crops.mean(axis=0), ax=axes[1], title="mean image")
     for position, index in enumerate(order, start=1):
         if show_photos:
-            panels.image(crops[index], ax=axes[2 * position], title=f"image {index}")
+            panels.image(crops[index], ax=axes[2 * position], title=panels.caption(names, index))
         panels.sketch(
             fits[index], ax=axes[step * position + step - 1], title=f"score {fits[index].score:.0f}"
         )
@@ -98,6 +104,9 @@ def sum_max(photo: ImageLike, template: Template, *, orientation: int = 0, show_
 @functools.singledispatch
 def figure_of(result: object) -> Figure:
     """The picture with which a result shows itself. Each kind of result registers its own."""
+    importlib.import_module(getattr(result, "plots_module", __name__))
+    if (draw := figure_of.dispatch(type(result))) is not figure_of.dispatch(object):
+        return draw(result)
     raise TypeError(f"there is no picture for a {type(result).__name__}")
 
 

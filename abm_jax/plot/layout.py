@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib.figure
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
 
 from abm_jax.files import atomic_write
 
@@ -39,7 +40,15 @@ def png_bytes(figure: matplotlib.figure.Figure) -> bytes:
     return buffer.getvalue()
 
 
+def figure_format(path: str | os.PathLike) -> str:
+    """The format that a name's suffix stands for; PNG if it has none."""
+    name = Path(path).suffix[1:].lower() or "png"
+    if name not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"a figure cannot be written as {path}; end its name in .png, .jpg, .pdf or .svg")
+    return name
+
+
 def save(figure: matplotlib.figure.Figure, path: str | os.PathLike, **options: Any) -> None:
     """Write a figure atomically, in the format that the name's suffix gives, with `savefig`'s options."""
     with atomic_write(path) as file:
-        figure.savefig(file, format=Path(path).suffix[1:] or "png", **options)
+        figure.savefig(file, format=figure_format(path), **options)

@@ -1,14 +1,16 @@
 """Single panels: an image, a map, a template, a sketch."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 from jaxtyping import Float
-from matplotlib import colormaps, colors
+from matplotlib import colormaps, colors, rcParams
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.patches import Polygon
 
 from abm_jax.composition import Composite, Script
@@ -34,17 +36,36 @@ _BAR = np.array([[-1, 0], [-0.8, 0.11], [0.8, 0.11], [1, 0], [0.8, -0.11], [-0.8
 
 def frame(ax: Axes | None, shape: tuple[int, ...], title: str | None = None) -> Axes:
     """Axes in the pixel coordinates of an image of `shape`."""
-    ax = (
-        ax
-        or grid(panel_inches=(3.2 * shape[0] / max(shape[:2]) + 0.3, 3.2 * shape[1] / max(shape[:2]) + 0.3))[
-            1
-        ][0]
-    )
+    height, width = (3.2 * side / max(shape[:2]) + 0.3 for side in shape[:2])
+    ax = ax or grid(panel_inches=(height, width))[1][0]
     ax.set(xlim=(-0.5, shape[1] - 0.5), ylim=(shape[0] - 0.5, -0.5), xticks=[], yticks=[], aspect="equal")
     ax.spines[:].set_color("0.75")
     if title:
-        ax.set_title(title, fontsize=9, parse_math=False)
+        ax.set_title(_spelt(title), fontsize=9, parse_math=False)
     return ax
+
+
+def _spelt(text: str) -> str:
+    """The text with a question mark for each letter that the font lacks."""
+    if text.isascii() and text.isprintable():
+        return text
+    fonts = [get_font(findfont(FontProperties(family=[family]))) for family in rcParams["font.family"]]
+    return "".join(
+        letter if letter == "\n" or any(font.get_char_index(ord(letter)) for font in fonts) else "?"
+        for letter in unicodedata.normalize("NFC", text)
+    )
+
+
+def caption(names: Sequence[str] | None, index: int, kind: str = "image", most_letters: int = 14) -> str:
+    """An image's title: its name, shortened in the middle to fit a small panel, or else its number."""
+    name = f"{kind} {index}" if names is None else names[index]
+    first = most_letters // 3
+    return name if len(name) <= most_letters else f"{name[:first]}…{name[first + 1 - most_letters :]}"
+
+
+def spread(order: np.ndarray, count: int) -> list[int]:
+    """Up to `count` entries, at even steps from the first to the last."""
+    return order[np.linspace(0, len(order) - 1, min(count, len(order))).round().astype(int)].tolist()
 
 
 def image(picture: ImageLike, *, ax: Axes | None = None, title: str | None = None, dim: float = 0.0) -> Axes:

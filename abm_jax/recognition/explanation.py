@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+import scipy  # which imports ndimage on first use
 from jaxtyping import Float
-from scipy import ndimage
 
 from abm_jax.core import filters
 from abm_jax.core.config import Config
@@ -48,11 +48,11 @@ def strongest_strokes(
         sum1 = np.asarray(filters.sum1(resize(crop, layout.shape(side)), layout.config))
         # A stroke feeds the cells around it, in its own orientation and the two next to it.
         down, across = map(cell_weights, layout.grid, sum1.shape[1:])
-        cells = ndimage.convolve1d(cells, [0.5, 1, 0.5], axis=0, mode="wrap")
+        cells = scipy.ndimage.convolve1d(cells, [0.5, 1, 0.5], axis=0, mode="wrap")
         shares = (down / down.sum(axis=0)).T @ cells @ (across / across.sum(axis=0)) * sum1
-        peaks = shares * (sum1 == ndimage.maximum_filter(sum1, (3, 1, 1), mode="wrap"))
+        peaks = shares * (sum1 == scipy.ndimage.maximum_filter(sum1, (3, 1, 1), mode="wrap"))
         reach = layout.config.filter_radius // 2
-        peaks *= peaks == ndimage.maximum_filter(
+        peaks *= peaks == scipy.ndimage.maximum_filter(
             peaks, (3, 2 * reach + 1, 2 * reach + 1), mode=("wrap", "nearest", "nearest")
         )
         places, zoom = np.argwhere(peaks > 0), np.divide(crop.shape, sum1.shape[1:])

@@ -39,3 +39,10 @@ def test_results_and_maps_draw_themselves(faces, face_template):
     for shown in [face_template, found, found[0], abm.plot.detections(found, title=r"$\bad{$.png"), *maps]:
         assert shown._repr_png_().startswith(b"\x89PNG")
         assert len(repr(shown)) < 200
+
+
+def test_images_are_titled_by_name_in_the_letters_that_the_font_has(faces, face_template):
+    names = ["e\u0301te\u0301 森.jpg", "a_very_long_name_0123.jpg"]
+    figure = abm.plot.pairs(faces[:2], face_template, names=names)
+    assert {"été ?.jpg", "a_ve…_0123.jpg"} < {ax.get_title() for ax in figure.axes}
+    assert abm.plot.png_bytes(figure)  # a missing letter would warn
