@@ -4,11 +4,11 @@ import contextlib
 import glob
 import os
 import re
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
-import jax
 import platformdirs
 
 
@@ -28,8 +28,10 @@ def use_compilation_cache() -> None:
     rightly, but warns in every later run. Removing the entry ends that.
     """
     settings, show = compilation_cache_environment(), warnings.showwarning
-    for variable, value in settings.items():
-        jax.config.update(variable.lower(), float(value) if variable.endswith("SECS") else value)
+    os.environ.update(settings)
+    if jax := sys.modules.get("jax"):  # it has read the environment already
+        for variable, value in settings.items():
+            jax.config.update(variable.lower(), float(value) if variable.endswith("SECS") else value)
 
     def mend_or_show(message: Any, *where: Any) -> None:
         trouble = re.match(r"Error \w+ persistent compilation cache entry for '(.*?)'", str(message))

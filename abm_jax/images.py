@@ -87,8 +87,13 @@ def image_list(images: ImagesLike) -> list[Grey]:
 
     An array of three dimensions is one colour image if its last has at most 4 entries, else a stack.
     """
-    sources = list(single_images(images))
-    _check_total(len(sources), sum(map(math.prod, _stated_shapes(sources))))
+    return _at_own_sizes(list(single_images(images)))
+
+
+def _at_own_sizes(sources: list[ImageLike], max_side_px: float = math.inf) -> list[Grey]:
+    shapes = list(stated_shapes(sources))
+    _check_side(np.median([max(shape) for shape in shapes] or 0), max_side_px)
+    check_total(len(sources), sum(map(math.prod, shapes)))
     return _map_images(load_image, sources)
 
 
@@ -113,17 +118,16 @@ def load_images(
             return stack
     images = list(single_images(images))
     if size is None:
-        _check_side(np.median([max(shape) for shape in _stated_shapes(images)] or 0), max_side_px)
-        images = image_list(images)
+        images = _at_own_sizes(images, max_side_px)
         rows, cols = np.median([image.shape for image in images], axis=0)
         size = round(rows), round(cols)
     shape, bring_to = checked_size(size), fit if keep_aspect else resize
     _check_side(max(shape), max_side_px)
-    _check_total(len(images), len(images) * math.prod(shape))
+    check_total(len(images), len(images) * math.prod(shape))
     return np.stack(_map_images(lambda image: bring_to(image, shape), images))
 
 
-def _stated_shapes(sources: list[ImageLike]) -> Iterator[tuple[int, int]]:
+def stated_shapes(sources: list[ImageLike]) -> Iterator[tuple[int, int]]:
     """The sizes in the headers of those that are files. Damaged ones are reported when they are read."""
     for source in sources:
         if isinstance(source, Path):
@@ -139,7 +143,8 @@ def _check_side(side_px: float, max_side_px: float) -> None:
         )
 
 
-def _check_total(count: int, pixels: int) -> None:
+def check_total(count: int, pixels: int) -> None:
+    """Refuse so many images if their pixels are too many to hold at once."""
     if pixels > MAX_LOADED_MEGAPIXELS * 1_000_000:
         raise ValueError(
             f"these {count} images are past the limit of {MAX_LOADED_MEGAPIXELS} megapixels held at once; "
@@ -189,7 +194,8 @@ def _fade(border: np.ndarray, depth: int) -> np.ndarray:
 
 def checked_size(size: tuple[int, int]) -> tuple[int, int]:
     """Return (rows, cols) as plain integers, or say what is wrong with them."""
-    if np.shape(size) != (2,) or not all(isinstance(side, int | np.integer) and side > 0 for side in size):
+    is_pair = len(size) == 2 if isinstance(size, tuple) else np.shape(size) == (2,)
+    if not is_pair or not all(isinstance(side, int | np.integer) and side > 0 for side in size):
         raise ValueError(f"size must be two positive integers (rows, cols), not {size!r}")
     rows, cols = int(size[0]), int(size[1])
     _check_pixel_count(rows, cols)

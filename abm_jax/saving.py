@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from abm_jax.files import atomic_write
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2**30
+_PARSE_MARK, _HEAD_BYTES = b'"abm_jax parse"', 4096  # a parse opens with that, unless it was rearranged
 
 # All that a file may name. The modules are imported when a file needs them, which is the one place
 # where loading reaches down to the packages below it.
@@ -123,7 +124,7 @@ def save(model: Any, path: str | os.PathLike) -> None:
         return
     arrays: dict[str, Any] = {}
     header = {"format": "abm_jax", "version": FORMAT_VERSION, "model": _encode(model, "", arrays)}
-    with atomic_write(Path(path).expanduser()) as file:
+    with atomic_write(path) as file:
         np.savez_compressed(file, allow_pickle=False, header=json.dumps(header), **arrays)
 
 
@@ -135,26 +136,34 @@ class Savable:
         save(self, path)
 
 
+def _from_archive(file: BinaryIO) -> Any:
+    with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
+            raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
+        header = json.loads(str(arrays["header"]))
+        if header["version"] > FORMAT_VERSION:
+            raise ValueError(f"it has the newer format version {header['version']}; upgrade abm_jax")
+        model = _decode(header["model"], arrays)
+    if type(model).__name__ not in _KINDS:
+        raise ValueError("it holds no model")
+    return model
+
+
 def load(path: str | os.PathLike) -> Any:
     """Open whatever a `save` method wrote: an archive, a `.json` script or parse, or a `.mat` template."""
-    if Path(path).suffix.lower() == ".json":
-        with Path(path).expanduser().open("rb") as file:
-            if b'"abm_jax parse"' in file.read(2**28):
-                return importlib.import_module("abm_jax.parsing").load(path)
-        return importlib.import_module("abm_jax.composition.script").Script.load(path)
-    if Path(path).suffix.lower() == ".mat" and not zipfile.is_zipfile(Path(path).expanduser()):
-        return importlib.import_module("abm_jax.matlab").load_matlab(path)
+    suffix = Path(path).suffix.lower()
     with Path(path).expanduser().open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+        is_archive = head.startswith(b"PK")  # `save` writes one under any name
+        if suffix == ".json" and not is_archive:
+            if _PARSE_MARK in head or _PARSE_MARK in head + file.read(MAX_UNPACKED_BYTES // 4):
+                return importlib.import_module("abm_jax.parsing").load(path)
+            return importlib.import_module("abm_jax.composition.script").Script.load(path)
+        if suffix == ".mat" and not is_archive:
+            return importlib.import_module("abm_jax.matlab").load_matlab(path)
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
-                    raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MiB")
-                header = json.loads(str(arrays["header"]))
-                if header["version"] > FORMAT_VERSION:
-                    raise ValueError(f"it has the newer format version {header['version']}; upgrade abm_jax")
-                model = _decode(header["model"], arrays)
-                if type(model).__name__ not in _KINDS:
-                    raise ValueError("it holds no model")
-                return model
+            if not is_archive:
+                raise ValueError("it is not a saved .npz, a .json script or a .mat template")
+            return _from_archive(file)
         except Exception as error:  # damage shows as any of a dozen kinds, from zipfile, zlib and NumPy
             raise ValueError(f"cannot open {path} as an abm_jax model: {error}") from error

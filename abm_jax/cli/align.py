@@ -1,23 +1,20 @@
 """`abm align`: a template from photographs in which the object may be anywhere."""
 
 import argparse
-import json
 import sys
-from pathlib import Path
 
 import abm_jax as abm
 from abm_jax.cli import options
-from abm_jax.learning.alignment import DEFAULT_STARTS
 
 
 def register(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
+    parser = options.add_learner(
+        commands,
         "align",
+        drawn="the template and its matches",
         help="learn a template from photographs that are not aligned",
         description="Find the object that photographs share, and save its template for `abm detect`.",
     )
-    options.add_images(parser)
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL.npz")
     parser.add_argument(
         "--size",
         type=options.size,
@@ -25,7 +22,6 @@ def register(commands: argparse._SubParsersAction) -> None:
         help="the template's box (100x100, or like --first-box)",
     )
     parser.add_argument("--elements", type=int, default=50, metavar="N", help="strokes (50)")
-    parser.add_argument("--figure", type=Path, metavar="FILE.png", help="draw the template and its matches")
     parser.add_argument("--json", action="store_true", help="print one line an image, as `abm detect` does")
     search = options.add_poses(parser, "from a box that fills the photograph down to a third of it")
     search.add_argument(
@@ -35,9 +31,7 @@ def register(commands: argparse._SubParsersAction) -> None:
         metavar=("TOP", "LEFT", "BOTTOM", "RIGHT"),
         help="the object in the first image; without it, random boxes compete",
     )
-    search.add_argument(
-        "--starts", type=int, default=DEFAULT_STARTS, metavar="N", help=f"random boxes ({DEFAULT_STARTS})"
-    )
+    search.add_argument("--starts", type=int, metavar="N", help="random boxes (64)")
     search.add_argument("--seed", type=int, default=0, metavar="N", help="fixes the random boxes (0)")
     options.add_scheduler(parser)
     options.add_config(parser)
@@ -46,7 +40,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def run(args: argparse.Namespace) -> int:
     config, batch = options.config(args), options.Batch(args.images)
-    batch.check_outputs(args.output, args.figure)
+    batch.check_learner(args, template=True)
     all_found = batch.status == 0
     paths, photos = batch.photographs()
     if args.first_box and not (all_found and paths[0] == batch.paths[0]):
@@ -59,21 +53,17 @@ def run(args: argparse.Namespace) -> int:
         scales=args.scales,
         angles_deg=args.angles,
         flip=args.flip,
-        n_starts=args.starts,
         config=config,
         seed=args.seed,
         executor=args.executor,
         progress=True,
+        **options.given(n_starts=args.starts),
     )
     result.template.save(args.output)
     for path, found in zip(paths, result.detections, strict=True):
-        print(
-            json.dumps({"path": str(path), "detections": [found.to_dict()]})
-            if args.json
-            else f"{path}: {found}"
-        )
+        options.print_result(path, str(found), {"detections": [found.to_dict()]} if args.json else None)
     summary = f"Learned {len(result.template)} elements from {len(photos)} image(s): {args.output}"
     print(summary, file=sys.stderr if args.json else sys.stdout)
     if args.figure:
-        abm.plot.save(abm.plot.located(photos, result), args.figure)
+        abm.plot.save(abm.plot.located(photos, result, names=[path.name for path in paths]), args.figure)
     return batch.status

@@ -1,28 +1,31 @@
 """`abm cluster`: sort images by shape, with a template for each cluster."""
 
 import argparse
-import json
 import sys
 from pathlib import Path
 
 import abm_jax as abm
 from abm_jax.cli import options
-from abm_jax.learning.clustering import METHODS, STARTS
+from abm_jax.files import check_folder
+
+# Those of `learning.clustering`, which would import JAX.
+METHODS, STARTS = ("em", "hard", "kmeans"), ("similarity", "random", "local")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
+    parser = options.add_learner(
+        commands,
         "cluster",
+        saved="CLUSTERS.npz",
+        drawn="each template beside its images",
         help="sort roughly aligned images by shape",
         description="Learn a mixture of templates without labels, and print each image's cluster.",
     )
     add = parser.add_argument
-    options.add_images(parser)
-    add("-o", "--output", required=True, type=Path, metavar="CLUSTERS.npz", help="for abm.load")
     add(
         "-k",
         "--clusters",
-        type=options.elements,
+        type=options.count_or_auto,
         default="auto",
         metavar="N",
         help="how many, or auto (auto)",
@@ -35,7 +38,6 @@ def register(commands: argparse._SubParsersAction) -> None:
     add("--starts", type=int, default=5, metavar="N", help="runs, of which the most likely is kept (5)")
     add("--seed", type=int, default=0, metavar="N", help="fixes the starts (0)")
     add("--templates", type=Path, metavar="DIR", help="write cluster-0.npz, … for `abm detect`")
-    add("--figure", type=Path, metavar="FILE.png", help="draw each template beside its images")
     add("--json", action="store_true", help="print one line of JSON an image")
     search = options.add_poses(parser, "1")
     search.add_argument("--shift", type=int, default=0, metavar="PX", help="how far an object may move (0)")
@@ -46,7 +48,9 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def run(args: argparse.Namespace) -> int:
     config, batch = options.config(args), options.Batch(args.images)
-    batch.check_outputs(args.output, args.figure)
+    batch.check_learner(args, template=False)
+    if args.templates:
+        check_folder(args.templates)
     paths, images = batch.photographs()
     result = abm.cluster(
         images,
@@ -75,12 +79,8 @@ def run(args: argparse.Namespace) -> int:
     rows = zip(paths, result.labels.tolist(), result.matches.scores, result.responsibilities, strict=True)
     for path, label, score, shares in rows:
         line = {"cluster": label, "score": round(score, 2), "responsibilities": shares.round(4).tolist()}
-        print(
-            json.dumps({"path": str(path), **line})
-            if args.json
-            else f"{path}: cluster {label}, score {score:.1f}"
-        )
+        options.print_result(path, f"cluster {label}, score {score:.1f}", line if args.json else None)
     print(f"{result}: {args.output}", file=sys.stderr if args.json else sys.stdout)
     if args.figure:
-        abm.plot.save(abm.plot.members(images, result), args.figure)
+        abm.plot.save(abm.plot.members(images, result, names=[path.name for path in paths]), args.figure)
     return batch.status

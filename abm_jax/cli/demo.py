@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import abm_jax as abm
+from abm_jax.files import check_folder
 
 _SIZE = (80, 80)
 
@@ -17,11 +18,12 @@ def register(commands: argparse._SubParsersAction) -> None:
 def run(args: argparse.Namespace) -> int:
     from skimage import data
 
+    check_folder(args.out)
     faces = abm.load_images(data.lfw_subset()[:100], size=_SIZE)
     template = abm.learn(faces, n_elements=30)
     print(f"Learned {len(template)} strokes from {len(faces)} faces.")
     found = abm.detect(data.astronaut(), template)
-    print(f"In the astronaut's portrait: {found}")
+    print(f"In the astronaut's portrait: {found[0]}")
 
     figure, (mean, bars, deformed, photo) = abm.plot.grid(4, panel_inches=(4.1, 2.45))
     mean.get_gridspec().set_width_ratios([1, 1, 1, 1.75])  # type: ignore[union-attr]

@@ -1,21 +1,25 @@
 """`abm detect`: find a template's object in photographs."""
 
 import argparse
-import contextlib
 import hashlib
 import json
 import math
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import abm_jax as abm
 from abm_jax.cli import options
 from abm_jax.cli.figures import save_figure_of
 from abm_jax.cli.journal import Journal, file_key, open_journal
 from abm_jax.cli.thresholds import with_calibration
-from abm_jax.detection.detect import check_options
-from abm_jax.progress import progress_bar
+from abm_jax.files import check_folder
+from abm_jax.image_files import IMAGE_SUFFIXES
+from abm_jax.images import ImageLike
 from abm_jax.recognition.coco import CocoResults
+
+Found: TypeAlias = "tuple[abm.Detection, ...]"
 
 _HEADER = f"{'score':>7} {'row':>7} {'col':>7} {'scale':>6} {'angle':>7} {'flipped':>7} {'stretch':>7}  image"
 
@@ -27,18 +31,23 @@ def register(commands: argparse._SubParsersAction) -> None:
         description="Search photographs for a template's object. Rows and columns are those of its centre.",
     )
     parser.add_argument(
-        "model", type=Path, metavar="MODEL", help="a saved .npz model, or a .json shape script"
+        "model",
+        type=Path,
+        metavar="MODEL",
+        help="a saved .npz model, a .mat template or a .json shape script",
     )
     options.add_images(parser)
     parser.add_argument("--json", action="store_true", help="one line of JSON for each image, not a table")
     parser.add_argument(
         "--out",
-        type=Path,
+        type=options.file_to_write,
         metavar="FILE.jsonl",
         help="keep the results here; a second run continues the first",
     )
     parser.add_argument("--figures", type=Path, metavar="DIR", help="draw each photograph with its sketches")
-    parser.add_argument("--coco", type=Path, metavar="FILE.json", help="also write COCO results")
+    parser.add_argument(
+        "--coco", type=options.file_to_write, metavar="FILE.json", help="also write COCO results"
+    )
     parser.add_argument(
         "--annotations",
         type=Path,
@@ -56,12 +65,12 @@ def register(commands: argparse._SubParsersAction) -> None:
         "--threshold",
         type=float,
         metavar="SCORE",
-        help="the least score (the template's own); or --threshold=-inf",
+        help="the least score (the template's own); -inf gives the best matches however poor",
     )
     parser.set_defaults(run=run)
 
 
-def _table_rows(path: Path, found: tuple[abm.Detection, ...]) -> str:
+def _table_rows(path: Path, found: Found) -> str:
     name = options.printable(str(path))
     rows = [
         f"{one.score:7.1f} {one.center[0]:7.1f} {one.center[1]:7.1f} {one.scale:6.2f} {one.angle_deg:7.2f} "
@@ -99,51 +108,73 @@ def _unfinished(journal: Journal, photos: list[Path], coco: CocoResults | None) 
     return list(waiting.values())
 
 
-def run(args: argparse.Namespace) -> int:
-    model = abm.load(args.model)
+def _model(path: Path, search: dict[str, Any]) -> Any:
+    """The saved model, once it is clear that it can be searched for with these options."""
+    from abm_jax.detection.detect import check_options
+
+    if path.expanduser().is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+        raise ValueError(f"cannot open {path} as an abm_jax model; give the model first, then the images")
+    model = abm.load(path)
     model = getattr(model, "template", model)  # an alignment holds one
-    poses = {"scales": args.scales, "angles_deg": args.angles, "flip": args.flip, "stretches": args.stretches}
-    search = {**poses, "max_detections": args.max_detections, "threshold": args.threshold}
     try:
         check_options(model, **search)
     except TypeError:
-        raise ValueError(f"{args.model} holds a {type(model).__name__}, not a single template") from None
-    batch = options.Batch(args.images)
+        kind = type(model).__name__
+        remedy = "; `abm cluster --templates DIR` writes each of them" if kind == "Clustering" else ""
+        raise ValueError(f"{path} holds a {kind}, not a single template{remedy}") from None
+    return model
+
+
+def _searcher(
+    photos: list[Path], model: Any, search: dict[str, Any], args: argparse.Namespace
+) -> Callable[[Path], tuple[ImageLike, Found]]:
+    """A function to call on each photograph in turn. It gives the pixels too, if they were read here."""
+    elsewhere = args.executor and abm.detect_many(photos, model, **search, executor=args.executor)
+
+    def find(path: Path) -> tuple[ImageLike, Found]:
+        if elsewhere:
+            _, found, error = next(elsewhere)
+            if error:
+                raise ValueError(error)
+            return path, found
+        try:
+            here = abm.detect(path, model, **search, progress=True)
+        except MemoryError:
+            raise ValueError("there is not enough memory to search it") from None
+        return here.photo, here.found
+
+    return find
+
+
+def run(args: argparse.Namespace) -> int:
+    poses = {"scales": args.scales, "angles_deg": args.angles, "flip": args.flip, "stretches": args.stretches}
+    search = {**poses, "max_detections": args.max_detections, "threshold": args.threshold}
+    model, batch = _model(args.model, search), options.Batch(args.images)
     batch.check_outputs(None, args.coco, args.out, other_inputs=filter(None, [args.model, args.annotations]))
+    if args.figures:
+        check_folder(args.figures)
     coco, photos = _coco_results(args, batch.paths), batch.paths
     if args.threshold is None:
         model = with_calibration(model, args.model)
 
-    with contextlib.ExitStack() as stack:
-        if journal := args.out and stack.enter_context(
-            open_journal(args.out, _fingerprint(args.model, search))
-        ):
+    opened = open_journal(args.out, _fingerprint(args.model, search)) if args.out else nullcontext()
+    with opened as journal:
+        if journal:
             photos = _unfinished(journal, photos, coco)
-        bar = stack.enter_context(progress_bar(len(photos), "detecting", "image"))
-        results = abm.detect_many(photos, model, **search, executor=args.executor, progress=not args.executor)
         if not args.json:
             print(_HEADER)
-        for path, (_, found, error) in zip(photos, results, strict=True):
-            bar.clear()
-            if error:
-                batch.fail(error, path)
-            else:
-                plain = [one.to_dict() for one in found]
-                if args.figures:  # before the journal has the photograph as done
-                    _draw(path, found, args.figures, batch)
-                if journal:
-                    journal.add(path, plain)
-                if coco:
-                    coco.add(path, plain)
-                line = json.dumps({"path": str(path), "detections": plain})
-                print(line if args.json else _table_rows(path, found), flush=True)
-            bar.update()
+        for path, (photo, found) in batch.each(_searcher(photos, model, search, args), "detecting", photos):
+            plain = [one.to_dict() for one in found]
+            if args.figures:  # before the journal has the photograph as done
+                with_photo = abm.Detections(found, abm.load_image(photo), threshold=-math.inf)
+                figure = abm.plot.detections(with_photo, title=path.name)
+                save_figure_of(path, figure, args.figures, [".sketch.png"], batch.identities)
+            if journal:
+                journal.add(path, plain)
+            if coco:
+                coco.add(path, plain)
+            line = json.dumps({"path": str(path), "detections": plain})
+            print(line if args.json else _table_rows(path, found), flush=True)
     if coco:
         coco.save(args.coco)
     return batch.status
-
-
-def _draw(path: Path, found: tuple[abm.Detection, ...], folder: Path, batch: options.Batch) -> None:
-    with_photo = abm.Detections(found, abm.load_image(path), threshold=-math.inf)
-    figure = abm.plot.detections(with_photo, title=path.name if path.name.isascii() else None)
-    save_figure_of(path, figure, folder, [".sketch.png"], batch.identities)

@@ -9,20 +9,19 @@ import numpy as np
 import abm_jax as abm
 from abm_jax.cli import options
 from abm_jax.images import checked_size, fit
-from abm_jax.learning.training_maps import check_room
 
 _GOOD_SIDES_PX = (60, 160)
 _BEST_SIDE_PX = 120
 
 
 def register(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
+    parser = options.add_learner(
+        commands,
         "learn",
+        drawn="the template and its sketches",
         help="learn a template from roughly aligned images",
         description="Learn a template from images that show the object at about one place and size.",
     )
-    options.add_images(parser)
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL.npz")
     parser.add_argument(
         "--size",
         type=options.size,
@@ -30,9 +29,8 @@ def register(commands: argparse._SubParsersAction) -> None:
         help="the template's box (the images' own size, or about 120 pixels a side if that is far off)",
     )
     parser.add_argument(
-        "--elements", type=options.elements, default=50, metavar="N", help='strokes, or "auto" (50)'
+        "--elements", type=options.count_or_auto, default=50, metavar="N", help='strokes, or "auto" (50)'
     )
-    parser.add_argument("--figure", type=Path, metavar="FILE.png", help="draw the template and its sketches")
     options.add_config(parser)
     parser.set_defaults(run=run)
 
@@ -51,18 +49,18 @@ def usual_size(paths: list[Path]) -> tuple[int, int]:
 
 
 def run(args: argparse.Namespace) -> int:
+    from abm_jax.learning.training_maps import check_room
+
     config, batch = options.config(args), options.Batch(args.images)
-    batch.check_outputs(args.output, args.figure)
+    batch.check_learner(args, template=True)
     size = checked_size(args.size or usual_size(batch.paths))
     check_room(len(batch.paths), size, config)
-    crops = [crop for _, crop in batch.each(lambda path: fit(path, size), "loading")]
-    if not crops:
-        raise ValueError("none of the images could be read")
+    paths, crops = batch.photographs(lambda path: fit(path, size))
     template = abm.learn(crops, n_elements=args.elements, config=config, progress=True)
     template.save(args.output)
     print(
         f"Learned {len(template)} elements in {size[0]}×{size[1]} from {len(crops)} image(s): {args.output}"
     )
     if args.figure:
-        abm.plot.save(abm.plot.pairs(crops, template), args.figure)
+        abm.plot.save(abm.plot.pairs(crops, template, names=[path.name for path in paths]), args.figure)
     return batch.status

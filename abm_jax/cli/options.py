@@ -4,14 +4,17 @@ import argparse
 import contextlib
 import functools
 import importlib.util
+import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from abm_jax.core.config import Config
+import abm_jax as abm
+from abm_jax.files import check_file
 from abm_jax.image_files import IMAGE_SUFFIXES, image_paths
 from abm_jax.images import Grey, load_image
 from abm_jax.progress import progress_bar
@@ -29,6 +32,8 @@ _SETTINGS = {
 
 def report(problem: object) -> None:
     """Tell the user of a problem, in one line."""
+    if isinstance(problem, OSError) and problem.strerror and problem.filename:
+        problem = f"{problem.filename}: {problem.strerror.lower()}"
     print(f"abm: {problem}", file=sys.stderr)
 
 
@@ -45,9 +50,42 @@ def size(text: str) -> tuple[int, int]:
     return sides[0], sides[-1]
 
 
-def elements(text: str) -> int | str:
-    """A number of elements, or "auto"."""
-    return "auto" if text.lower() == "auto" else int(text)
+def count_or_auto(text: str) -> int | str:
+    """A whole number, or "auto"."""
+    try:
+        return "auto" if text.lower() == "auto" else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give a whole number or auto, not {text!r}") from None
+
+
+def file_to_write(text: str) -> Path:
+    """A path, unless it ends as only a folder's name does."""
+    if text.endswith(("/", os.sep)):
+        raise argparse.ArgumentTypeError(f"{text} is a folder; give the name of a file to write")
+    return Path(text)
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The options that were set. The others keep the library's defaults."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def print_result(path: Path, text: str, record: dict[str, Any] | None) -> None:
+    """Print an image's line: its name and `text`, or JSON if there is a `record`."""
+    print(json.dumps({"path": str(path), **record}) if record else f"{printable(str(path))}: {text}")
+
+
+def add_learner(
+    commands: argparse._SubParsersAction, name: str, *, drawn: str, saved: str = "MODEL.npz", **texts: Any
+) -> argparse.ArgumentParser:
+    """Add a command that learns from images, saves a model, and may draw it."""
+    parser = commands.add_parser(name, **texts)
+    add_images(parser)
+    parser.add_argument(
+        "-o", "--output", required=True, type=file_to_write, metavar=saved, help="what to save"
+    )
+    parser.add_argument("--figure", type=file_to_write, metavar="FILE.png", help=f"draw {drawn}")
+    return parser
 
 
 def add_images(parser: argparse.ArgumentParser) -> None:
@@ -62,10 +100,9 @@ def add_config(parser: argparse.ArgumentParser) -> None:
         group.add_argument(flag, dest=f"config_{name}", type=kind, metavar="N", help=description)
 
 
-def config(args: argparse.Namespace) -> Config:
+def config(args: argparse.Namespace) -> "abm.Config":
     """The model settings that the command line gives."""
-    given = {name: getattr(args, f"config_{name}") for name, _, _ in _SETTINGS.values()}
-    return Config(**{name: value for name, value in given.items() if value is not None})
+    return abm.Config(**given(**{name: getattr(args, f"config_{name}") for name, _, _ in _SETTINGS.values()}))
 
 
 def add_poses(parser: argparse.ArgumentParser, usual_scales: str) -> argparse._ArgumentGroup:
@@ -120,10 +157,13 @@ class Batch:
         report(problem if path is None or str(path) in str(problem) else f"{path}: {problem}")
         self.status = 1
 
-    def each(self, work: Callable[[Path], Result], description: str) -> Iterator[tuple[Path, Result]]:
-        """Yield each path with the result of its work, as soon as that is done."""
-        with progress_bar(len(self.paths), description, "image") as bar:
-            for path in self.paths:
+    def each(
+        self, work: Callable[[Path], Result], description: str, only: list[Path] | None = None
+    ) -> Iterator[tuple[Path, Result]]:
+        """Yield each path, or `only` those, with the result of its work, as soon as that is done."""
+        paths = self.paths if only is None else only
+        with progress_bar(len(paths), description, "image") as bar:
+            for path in paths:
                 try:
                     result = work(path)
                 except (ValueError, OSError) as error:
@@ -134,9 +174,11 @@ class Batch:
                     yield path, result
                 bar.update()
 
-    def photographs(self) -> tuple[tuple[Path, ...], tuple[Grey, ...]]:
-        """The files that can be read and are not blank, and their pictures. The others are reported."""
-        loaded = list(self.each(_photograph, "loading"))
+    def photographs(
+        self, read: Callable[[Path], Grey] = _photograph
+    ) -> tuple[tuple[Path, ...], tuple[Grey, ...]]:
+        """The files that can be read, by default unless blank, and their pictures. Others are reported."""
+        loaded = list(self.each(read, "loading"))
         if not loaded:
             raise ValueError("none of the images could be read")
         paths, photos = zip(*loaded, strict=True)
@@ -148,18 +190,32 @@ class Batch:
         return set(map(identity, self.paths))
 
     def check_outputs(
-        self, model: Path | None, *figures: Path | None, other_inputs: Iterable[Path] = ()
+        self, model: Path | None, *others: Path | None, other_inputs: Iterable[Path] = ()
     ) -> None:
-        """Refuse, before any work, outputs that would overwrite an input or each other."""
+        """Refuse at once outputs that cannot be written, or would overwrite an input or each other."""
         if model and model.suffix.lower() in IMAGE_SUFFIXES:
             raise ValueError(
                 f"the model would be written to the image name {model}; give a name ending in .npz"
             )
         taken = self.identities | set(map(identity, other_inputs))
-        for path in filter(None, [model, *figures]):
-            if identity(path) in taken:
+        for path in filter(None, [model, *others]):
+            check_file(path)
+            if identity(path) in taken or _is_hard_link(path.expanduser(), self.paths):
                 raise ValueError(f"{path} is an input or another output, and would be overwritten")
             taken.add(identity(path))
+
+    def check_learner(self, args: argparse.Namespace, *, template: bool, inputs: Iterable[Path] = ()) -> None:
+        """`check_outputs` for a command from `add_learner`, whose model may be one `template`."""
+        self.check_outputs(args.output, args.figure, other_inputs=inputs)
+        if args.output.suffix.lower() == ".mat" and not template:
+            raise ValueError(f"a MATLAB file holds one template only; end {args.output} in .npz")
+        if args.figure:
+            abm.plot.figure_format(args.figure)
+
+
+def _is_hard_link(path: Path, others: Iterable[Path]) -> bool:
+    is_linked = path.is_file() and path.stat().st_nlink > 1
+    return is_linked and any(other.exists() and path.samefile(other) for other in others)
 
 
 def identity(path: Path) -> str:

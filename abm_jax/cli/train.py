@@ -8,12 +8,13 @@ from abm_jax.cli import options
 
 
 def register(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
+    parser = options.add_learner(
+        commands,
         "train",
+        drawn="the detector's template",
         help="train a detector from photographs and boxes",
         description="Train a detector for `abm detect`. Every object in the photographs must be boxed.",
     )
-    options.add_images(parser)
     parser.add_argument(
         "--boxes",
         nargs="+",
@@ -22,19 +23,17 @@ def register(commands: argparse._SubParsersAction) -> None:
         metavar="FILE",
         help="a COCO JSON file, or Pascal VOC XML files or their folder",
     )
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL.npz")
     parser.add_argument("--label", metavar="NAME", help="the category to train, if there are several")
     parser.add_argument("--negatives", nargs="+", metavar="IMAGES", help="photographs without the object")
     parser.add_argument("--no-mirror", action="store_true", help="the object always faces the same way")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the random choices (0)")
-    parser.add_argument("--figure", type=Path, metavar="FILE.png", help="draw the detector's template")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
     batches = [options.Batch(sources) for sources in filter(None, [args.images, args.negatives])]
     for batch in batches:
-        batch.check_outputs(args.output, args.figure, other_inputs=args.boxes)
+        batch.check_learner(args, template=False, inputs=args.boxes)
     photos, *negatives = ([path for path, _ in batch.each(abm.load_image, "checking")] for batch in batches)
     detector = abm.train_detector(
         photos,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from abm_jax.files import atomic_write
+from abm_jax.files import write_text
 from abm_jax.recognition.annotations import Annotations
 
 
@@ -47,5 +47,4 @@ class CocoResults:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the results as one JSON list."""
-        with atomic_write(Path(path).expanduser()) as file:
-            file.write(json.dumps(self.results).encode())
+        write_text(path, json.dumps(self.results))

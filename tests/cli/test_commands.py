@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -8,7 +9,9 @@ from PIL import Image
 from skimage import data
 
 import abm_jax as abm
-from abm_jax.cli import main
+from abm_jax import images
+from abm_jax.cli import cluster, main
+from abm_jax.learning import alignment, clustering
 
 PORTRAIT = Image.fromarray(data.astronaut()[20:230, 120:330])
 
@@ -75,9 +78,10 @@ def test_the_table(folder, capsys):
         ("learn empty -o new.npz", "holds no images"),
         ("learn x.png -o x.png", "image name"),
         ("learn x.png -o new.npz --figure x.png", "overwritten"),
-        ("learn x.png -o new.npz --figure new.docx", "docx"),
         ("learn x.png -o new.npz --max-shift -2", "max_shift"),
         ("detect x.png x.png", "as an abm_jax model"),
+        ("detect empty face.npz", "give the model first"),
+        ("detect lost.npz x.png", "abm: lost.npz: no such file"),
         ("detect face.npz x.png --scales 0", "scales"),
     ],
 )
@@ -88,9 +92,70 @@ def test_errors_are_messages(folder, capsys, command, cause):
     assert cause in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("learn x.png -o empty", "is a folder"),
+        ("learn x.png -o new.npz --figure new.docx", "new.docx"),
+        ("align x.png -o x.png/new.npz", "x.png is a file"),
+        ("align x.png -o new.npz --figure empty", "is a folder"),
+        ("cluster x.png -o new.mat", "MATLAB"),
+        ("cluster x.png -o new.npz --templates x.png", "x.png is a file"),
+        ("train x.png --boxes boxes.json -o new.mat", "MATLAB"),
+        ("detect face.npz x.png --coco empty", "is a folder"),
+        ("detect face.npz x.png --figures x.png", "x.png is a file"),
+        ("demo --out x.png", "x.png is a file"),
+    ],
+)
+def test_a_bad_output_is_refused_before_any_work(folder, capsys, monkeypatch, command, cause):
+    for work in ["learn", "align", "cluster", "train_detector", "detect"]:
+        monkeypatch.setitem(vars(abm), work, lambda *_, **__: pytest.fail("the work began"))
+    (folder / "empty").mkdir()
+    PORTRAIT.save("x.png")
+    assert main(command.split()) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_a_folder_to_be_is_no_name_for_a_model(capsys):
+    with pytest.raises(SystemExit):
+        main(["learn", "x.png", "-o", "models/"])
+    assert "models/ is a folder" in capsys.readouterr().err
+
+
+def test_a_photograph_with_any_name_is_decoded_once_and_drawn(folder, face_template, capsys, monkeypatch):
+    face_template.save("face.json")
+    Image.new("L", (100, 100)).save("[été] 森.PNG")
+    decode, decoded = images._decode, []
+    monkeypatch.setattr(images, "_decode", lambda path: decoded.append(path) or decode(path))
+    options = ["--threshold", "-inf", "--max-detections", "1", "--figures", "new/figures"]
+    assert main(["detect", "face.json", "*.png", *options]) == 0
+    assert "nothing here" not in capsys.readouterr().out
+    assert len(decoded) == 1
+    assert (folder / "new/figures/[été] 森.sketch.png").exists()
+
+
+def test_help_imports_no_jax_and_any_name_can_be_printed(tmp_path):
+    program = (
+        "import sys; from abm_jax.cli import main; sys.argv[1:] = ['notebooks', 'été'];"
+        "main(); assert 'jax' not in sys.modules"
+    )
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    run = subprocess.run([sys.executable, "-c", program], env=ascii_only, cwd=tmp_path, capture_output=True)
+    assert (run.returncode, run.stderr) == (0, b"")
+    assert rb"\xe9t\xe9" in run.stdout
+
+
+def test_the_help_agrees_with_the_library(capsys):
+    assert (cluster.METHODS, cluster.STARTS) == (clustering.METHODS, clustering.STARTS)
+    with pytest.raises(SystemExit):
+        main(["align", "--help"])
+    assert f"random boxes ({alignment.DEFAULT_STARTS})" in capsys.readouterr().out
+
+
 def test_importing_is_light_and_changes_no_setting():
     program = (
         "import sys, jax; before = dict(jax.config.values); import abm_jax;"
+        "[getattr(abm_jax, name) for name in abm_jax.__all__ if name != 'Classifier'];"
         "assert all(jax.config.values[name] == value for name, value in before.items());"
         "print(*{'matplotlib', 'sklearn', 'skimage', 'scipy', 'pooch', 'papermill'} & set(sys.modules))"
     )

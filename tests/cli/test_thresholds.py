@@ -15,7 +15,7 @@ def cache(tmp_path):
 
 def test_a_calibration_is_derived_once_for_each_file(face_template, tmp_path, cache, monkeypatch):
     derived = iter(Calibration(number, 1e6, 3) for number in range(9))
-    monkeypatch.setattr(thresholds, "calibration_of", lambda model: next(derived))
+    monkeypatch.setattr("abm_jax.detection.calibration.calibration_of", lambda model: next(derived))
 
     def threshold(template):
         if template is not None:
