@@ -7,13 +7,18 @@ values. It has a process of its own because one damaged byte can crash SciPy's r
 import json
 import math
 import sys
+from pathlib import Path
 
 _NUMERIC = {"double", "single", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
+_OCTAVES_OWN = (b"# Created by Octave", b"Octave-1-", b"\x89HDF", b"\x1f\x8b")  # text, binary, HDF5, gzip
 
 if __name__ == "__main__":
     from scipy.io import loadmat, matlab, whosmat
 
     path, longest, *names = sys.argv[1:]
+    with Path(path).open("rb") as file:
+        if file.read(32).startswith(_OCTAVES_OWN):
+            sys.exit("it is in one of Octave's own formats; save it again with the option -v7")
     if matlab.matfile_version(path, appendmat=False)[0] > 1:
         sys.exit("it is in MATLAB's format 7.3; save it again with the option -v7")
     wanted, found = {name.lower(): name for name in names}, {}

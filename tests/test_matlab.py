@@ -101,7 +101,10 @@ def test_mistakes_are_named(tmp_path, change, cause):
         opened(tmp_path, {name: values for name, values in (THEIRS | change).items() if values is not None})
 
 
-def test_format_7_3_is_named(tmp_path, capsys):
-    (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM" + bytes(400))
+@pytest.mark.parametrize(
+    "opening", [b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM", b"# Created by Octave 7.3.0, Mon Jan 04"]
+)
+def test_other_formats_come_with_the_remedy(tmp_path, capsys, opening):
+    (tmp_path / "new.mat").write_bytes(opening + bytes(400))
     assert main(["detect", str(tmp_path / "new.mat"), "photo.png"]) == 2
     assert "-v7" in capsys.readouterr().err
