@@ -3,7 +3,7 @@
 import functools
 
 import numpy as np
-from matplotlib.collections import PolyCollection
+from matplotlib.lines import Line2D
 
 from abm_jax.core.elements import Elements
 from abm_jax.core.poses import Pose, anchor_to_centre, corner_offsets, place
@@ -14,6 +14,7 @@ from abm_jax.learning.engine import Step
 from abm_jax.learning.matches import Matches
 from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
 from abm_jax.plot import panels
+from abm_jax.plot.clustering import legible
 from abm_jax.template import Template
 from abm_jax.widgets.base import Viewer
 from abm_jax.widgets.canvas import FAINT_COLOR, INKS, PICKED_INK, Canvas, bars, headline, whole_ticks
@@ -26,8 +27,8 @@ _MAX_TEMPLATES = len(_ON_WHITE)
 _PER_ROW, _ROWS = 6, 2
 
 
-def _finest(template: AnyTemplate) -> Template:
-    return template.layers[0] if isinstance(template, MultiScaleTemplate) else template
+def _shown(template: AnyTemplate) -> Template:
+    return legible(template.layers[0] if isinstance(template, MultiScaleTemplate) else template)
 
 
 def _posed(template: Template, center: np.ndarray, pose: Pose) -> Elements:
@@ -131,9 +132,10 @@ class EMViewer(Viewer):
         )
         sizes = np.bincount(matches.templates, minlength=len(step.templates))
         places = np.arange(self["page"] - 1, len(self._order), self._n_pages)  # a page samples every cluster
-        self._draw_templates(step, sizes)
+        templates = list(map(_shown, step.templates))
+        self._draw_templates(templates)
         self._draw_members(step, places)
-        self._draw_poses(step, matches, self._order[places])
+        self._draw_poses(templates, matches, self._order[places])
         self._likelihood.plot(iteration, self._trace[iteration], "o", color=PICKED_INK, markersize=8)
         headline(self._likelihood, f"{self._trace[iteration]:.1f}", PICKED_INK)
 
@@ -155,10 +157,10 @@ class EMViewer(Viewer):
             sentence += f" Of {len(moved)} images, {changes}{moved.sum()} took another position or pose."
         return sentence
 
-    def _draw_templates(self, step: Step, sizes: np.ndarray) -> None:
+    def _draw_templates(self, templates: list[Template]) -> None:
         shelf = self._shelf
-        shelf.show(self._templates, [shelf.thumbnail(np.ones(self._size))[..., None] * 0.96] * len(sizes))
-        for cell, template in enumerate(map(_finest, step.templates)):
+        shelf.show(self._templates, [shelf.thumbnail(np.ones(self._size))[..., None] * 0.96] * len(templates))
+        for cell, template in enumerate(templates):
             color, strengths = _ON_WHITE[cell], panels.strengths(template)
             shelf.strokes(
                 self._templates, cell, self._size, template.elements, strengths, template.config, color=color
@@ -183,19 +185,19 @@ class EMViewer(Viewer):
             shown, np.full(len(shown), 0.07), "v", c="black", mec="white", transform=ax.get_xaxis_transform()
         )
 
-    def _draw_poses(self, step: Step, matches: Matches, shown: np.ndarray) -> None:
+    def _draw_poses(self, templates: list[Template], matches: Matches, shown: np.ndarray) -> None:
         strip, centers = self._strip, matches.centers(self._size)
         for row, ax in enumerate(self._rows):
             images = shown[row * _PER_ROW : (row + 1) * _PER_ROW].tolist()
             strip.show(ax, [self._photo(index) for index in images])
             for cell, index in enumerate(images):
                 label, pose = matches.templates[index], matches.match(index).pose
-                template, shape = _finest(step.templates[label]), self._images[index].shape
+                template, shape = templates[label], self._images[index].shape
                 elements, color = _posed(template, centers[index], pose), _ON_GREY[label]
                 strengths = panels.strengths(template)
                 strip.strokes(
                     ax, cell, shape, elements, strengths, template.config, color=color, scale=pose.scale
                 )
                 box = strip.points(cell, shape, centers[index] + corner_offsets(self._size, pose))
-                outline = PolyCollection([box], facecolors="none", edgecolors=color)
-                strip.confine(ax, ax.add_collection(outline, autolim=False), cell, shape)
+                outline = Line2D(*box[[0, 1, 2, 3, 0]].T, color=color, linewidth=1)
+                strip.confine(ax, ax.add_artist(outline), cell, shape)
