@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 MAX_OVERLAP = 0.35
+_ROUNDS = [512, 4096]  # the best so many go first: a caller that stops early never meets the rest
 
 
 def areas(boxes: Float[np.ndarray, "*boxes 4"]) -> Float[np.ndarray | np.floating, "*boxes"]:
@@ -30,13 +31,20 @@ def distinct(
 
     With `of=np.maximum` it is of the larger one, which keeps a box that lies within another.
     """
-    indices, sizes = np.arange(len(scores)), np.asarray(areas(boxes))
-    while len(indices):
-        best = scores.argmax()
-        yield int(indices[best])
-        apart = intersections(boxes[best], boxes) <= max_overlap * of(sizes[best], sizes)
-        apart[best] = False
-        indices, scores, boxes, sizes = indices[apart], scores[apart], boxes[apart], sizes[apart]
+    order, sizes = np.argsort(-scores, kind="stable"), np.asarray(areas(boxes))
+
+    def apart_from(best: int, others: np.ndarray) -> np.ndarray:
+        shared = intersections(boxes[best], boxes.take(others, axis=0))
+        return others[shared <= max_overlap * of(sizes[best], sizes[others])]
+
+    kept: list[int] = []
+    for waiting in filter(len, np.split(order, _ROUNDS)):
+        for best in kept:
+            waiting = apart_from(best, waiting)
+        while len(waiting):
+            kept.append(int(waiting[0]))
+            yield kept[-1]
+            waiting = apart_from(kept[-1], waiting[1:])
 
 
 def suppress(

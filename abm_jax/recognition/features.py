@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 import threading
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -47,7 +48,7 @@ class Layout(NamedTuple):
     def shape(self, side: float) -> tuple[int, int]:
         """The (rows, cols) of this aspect that cover as much as a square of that side."""
         # Aspects go in steps, so that similar data sets share their compiled programs.
-        widen = 2 ** (round(8 * np.log2(np.clip(self.aspect, 1 / _MAX_ASPECT, _MAX_ASPECT))) / 16)
+        widen = 2 ** (round(8 * math.log2(min(max(self.aspect, 1 / _MAX_ASPECT), _MAX_ASPECT))) / 16)
         return max(round(side / widen), 1), max(round(side * widen), 1)
 
     @property

@@ -57,6 +57,14 @@ class Windows(NamedTuple):
         return self._replace(centres=centres, sizes=self.sizes * np.exp(steps[:, 2:]))
 
 
+def _continued(photo: Grey, start: list[int], stop: list[int]) -> Grey:
+    """The pixels from `start` to `stop`, with the border's own past the border."""
+    (top, left), (bottom, right) = start, stop
+    if min(start) >= 0 and bottom <= photo.shape[0] and right <= photo.shape[1]:
+        return photo[top:bottom, left:right]
+    return photo.take(np.arange(top, bottom), 0, mode="clip").take(np.arange(left, right), 1, mode="clip")
+
+
 class Cutter:
     """Cuts windows of any size from one photograph, which continues past its borders as it ends there."""
 
@@ -69,14 +77,11 @@ class Cutter:
         """One window, with `margin` of its sides added all round, upright and stretched to `size`."""
         centre, sides, angle_deg, flipped, _ = (values[index] for values in windows)
         sides = sides * (1 + 2 * margin)
-        level = int(np.clip(np.log2(min(sides / size) / 1.5), 0, len(self._halvings) - 1))
+        level = min(int(max(np.log2(min(sides / size) / 1.5), 0)), len(self._halvings) - 1)
         photo, centre, halves = self._halvings[level], centre / 2**level, sides / 2**level / 2
         reach = (np.hypot(*halves) if angle_deg else halves) + 2 * max(1, *(2 * halves / size))
         start, stop = np.floor(centre - reach).astype(int), np.ceil(centre + reach).astype(int)
-        rows, cols = (
-            np.arange(*ends).clip(0, side - 1) for *ends, side in zip(start, stop, photo.shape, strict=True)
-        )
-        piece, centre = Image.fromarray(photo[np.ix_(rows, cols)]), centre - start
+        piece, centre = Image.fromarray(_continued(photo, start.tolist(), stop.tolist())), centre - start
         if angle_deg:
             piece = piece.rotate(-angle_deg, Image.Resampling.BICUBIC, center=tuple(centre[::-1]))
         (top, left), (bottom, right) = centre - halves, centre + halves
