@@ -1,4 +1,4 @@
-"""The image files that folders and patterns stand for."""
+"""The image files that folders and patterns stand for, and writing one."""
 
 import glob
 import os
@@ -6,6 +6,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from abm_jax.files import atomic_write
 
 PathLike: TypeAlias = str | os.PathLike
 
@@ -66,3 +71,18 @@ def natural_order(path: PathLike) -> tuple[list[Any], str]:
     """A sort key that ignores case and puts image2 before image10."""
     pieces = re.split(r"(\d+)", os.fspath(path).casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], os.fspath(path)
+
+
+def image_format(path: PathLike) -> str:
+    """Pillow's name for the format that a file's suffix stands for."""
+    name = Image.registered_extensions().get(Path(path).suffix.lower())
+    if name not in Image.SAVE:
+        raise ValueError(f"cannot tell in which format to write {path}; give a name ending in .png")
+    return name
+
+
+def write_image(pixels: np.ndarray, path: PathLike) -> None:
+    """Write 8- or 16-bit pixels atomically, in the format of the name's suffix."""
+    name = image_format(path)
+    with atomic_write(path) as file:
+        Image.fromarray(pixels).save(file, name, quality=95)

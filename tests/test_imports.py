@@ -14,7 +14,7 @@ LAYERS = [
     "cache drawable executors files images image_files multiscale parallel photographs progress "
     "saving template video",
     "detection",
-    "geometry maps evaluation cluster_scores pose_errors splits",
+    "binning soundness geometry maps evaluation cluster_scores pose_errors splits",
     "learning",
     "matlab matlab_reader composition recognition",
     "datasets",

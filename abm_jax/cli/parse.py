@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 import abm_jax as abm
 from abm_jax.cli import options
 from abm_jax.cli.figures import save_figure_of
 from abm_jax.cli.thresholds import with_calibration
-from abm_jax.files import atomic_write
+from abm_jax.files import check_folder
+from abm_jax.image_files import write_image
 
 _ENDINGS = (".parse.png", ".parse.json", ".labels.png", ".synthesis.png", ".chain.gif")
 
@@ -64,20 +64,14 @@ def _proposer(path: Path, args: argparse.Namespace) -> Any:
         raise ValueError(f"{path} holds a {type(model).__name__}, which cannot propose objects") from None
 
 
-def _save_png(pixels: np.ndarray, path: Path) -> None:
-    with atomic_write(path) as file:
-        Image.fromarray(pixels).save(file, "png")
-
-
 def run(args: argparse.Namespace) -> int:
     from abm_jax.parsing.search import check_options
 
-    given = {"n_moves": args.moves, "n_parses": args.parses, "n_atoms": args.atoms, "seed": args.seed}
-    counts = {name: count for name, count in given.items() if count is not None}
+    counts = options.given(n_moves=args.moves, n_parses=args.parses, n_atoms=args.atoms, seed=args.seed)
     check_options(**counts)
     prior, batch = abm.parsing.Prior().coarser(args.coarseness), options.Batch(args.images)
+    check_folder(args.out)
     proposers = [_proposer(path, args) for path in args.model]
-    args.out.expanduser().mkdir(parents=True, exist_ok=True)
     if args.faces:
         proposers.append(abm.parsing.objects.builtin_faces())
     if args.text:
@@ -88,8 +82,8 @@ def run(args: argparse.Namespace) -> int:
         files = save_figure_of(path, result.figure(), args.out, _ENDINGS, batch.identities)
         _, graph, labels, synthesis, animation = files
         result.save(graph)
-        _save_png(result.labels.astype(np.uint16), labels)
-        _save_png(result.synthesise(seed=args.seed), synthesis)
+        write_image(result.labels.astype(np.uint16), labels)
+        write_image(result.synthesise(seed=args.seed), synthesis)
         if args.animate:
             result.animate(animation)
         return result, str(graph)

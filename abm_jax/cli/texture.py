@@ -7,6 +7,7 @@ import numpy as np
 
 import abm_jax as abm
 from abm_jax.cli import options
+from abm_jax.image_files import image_format
 from abm_jax.images import checked_size, load_channels, resize
 
 _METHODS = {"portilla-simoncelli": "portilla_simoncelli", "heeger-bergen": "heeger_bergen"}
@@ -19,7 +20,9 @@ def register(commands: argparse._SubParsersAction) -> None:
         description="Make a new image, grey or colour, with the statistics of an example.",
     )
     parser.add_argument("example", type=Path, metavar="EXAMPLE", help="an image that the texture fills")
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="NEW.png")
+    parser.add_argument(
+        "-o", "--output", required=True, type=options.file_to_write, metavar="NEW.png", help="what to write"
+    )
     parser.add_argument(
         "--method",
         choices=_METHODS,
@@ -60,22 +63,16 @@ def _example(path: Path, shrink: float, crop: tuple[int, int]) -> np.ndarray:
 
 
 def run(args: argparse.Namespace) -> int:
-    from abm_jax.texture.samples import image_format
-
-    source, output = args.example.expanduser(), args.output.expanduser().resolve()
-    if output.exists() and source.exists() and output.samefile(source):
-        raise ValueError(f"{args.output} is the example, and would be overwritten")
-    if output.is_dir():
-        raise ValueError(f"{args.output} is a folder; give the name of a file to write")
+    source = args.example.expanduser()
+    options.Batch([str(source)]).check_outputs(None, args.output)
     image_format(args.output)
-    settings = {} if args.iterations is None else {"n_iterations": args.iterations}
     sample = getattr(abm.texture, _METHODS[args.method])(
         _example(source, args.shrink, checked_size(args.crop)),
         size=args.size,
         seed=args.seed,
         n_scales=args.scales,
         progress=True,
-        **settings,
+        **options.given(n_iterations=args.iterations),
     )
     sample.save_image(args.output)
     outcome = "the example is flat, and so is the result"

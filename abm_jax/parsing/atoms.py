@@ -56,26 +56,20 @@ class Atoms:
         return np.bincount(self.border_of_step, plane.ravel()[self.steps].mean(axis=1)) / self.lengths
 
 
-def histograms(
-    groups: Int[np.ndarray, "*pixels"],
-    bins: Int[np.ndarray, "*pixels"],
-    shape: tuple[int, int],
-    weights: Int[np.ndarray, "*pixels"] | None = None,
-) -> Float[np.ndarray, "groups bins"]:
-    """Count the pixels of each group in each bin."""
-    keys = groups.ravel().astype(np.int64) * shape[1] + bins.ravel()
-    return np.bincount(keys, weights, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
-
-
 def perceived(values: Float32[np.ndarray, "*shape channels"]) -> Float32[np.ndarray, "*shape channels"]:
     """Values in which distance is roughly the difference that one sees."""
     return values * np.array([1, CHROMA_GAIN, CHROMA_GAIN], np.float32)[: values.shape[-1]]
 
 
+def cue_shape(shape: tuple[int, int]) -> tuple[int, int]:
+    """The grid on which the cues of a picture are found."""
+    zoom = min(1.0, (CUE_PIXELS / (shape[0] * shape[1])) ** 0.5)
+    return max(1, round(shape[0] * zoom)), max(1, round(shape[1] * zoom))
+
+
 def cue_image(picture: Picture) -> Float32[np.ndarray, "cue_rows cue_cols channels"]:
     """The picture as the bottom-up cues see it."""
-    zoom = min(1.0, (CUE_PIXELS / picture.grey.size) ** 0.5)
-    size = max(1, round(picture.shape[0] * zoom)), max(1, round(picture.shape[1] * zoom))
+    size = cue_shape(picture.shape)
     return perceived(np.stack([resize(plane, size) for plane in np.moveaxis(picture.values, 2, 0)], axis=-1))
 
 

@@ -16,6 +16,7 @@ A model that is a likelihood ratio, as an active basis is, has no cost of its ow
 regions then keep its pixels, and the object multiplies their density by exp(`over_clutter`).
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -77,3 +78,8 @@ def gaussian_cost(residuals: Float[np.ndarray, "..."]) -> float:
     """The cost in nats of grey-level residuals, as independent Gaussian noise of their own variance."""
     variance = float(np.mean(np.square(residuals))) + NOISE_SIGMA**2
     return 0.5 * residuals.size * float(np.log(2 * np.pi * np.e * variance))
+
+
+def parameter_cost(count: float, n_pixels: float) -> float:
+    """The nats for so many numbers, each as precise as the pixels can tell."""
+    return count * math.log(n_pixels + 1) / 2

@@ -7,7 +7,8 @@ from jaxtyping import Float, Float32, Int
 from scipy import ndimage
 from scipy.cluster.vq import vq
 
-from abm_jax.parsing.atoms import histograms, perceived
+from abm_jax.binning import histograms
+from abm_jax.parsing.atoms import perceived
 from abm_jax.parsing.candidates import NOISE_SIGMA
 
 GRAIN_SIGMAS_PX = (0.7, 1.5)
@@ -16,6 +17,18 @@ N_GRAINS = len(GRAIN_SIGMAS_PX) * N_DIRECTIONS
 _FAINTEST_GRAIN = 2.0  # grey levels across one sigma; a pixel below it has no grain
 _GRAIN_WINDOW_PX = 11
 _PALETTE_SAMPLES = 8000
+_LLOYD_STEPS = 5
+
+
+def k_means(
+    colours: Float[np.ndarray, "n channels"], centres: Float[np.ndarray, "k channels"]
+) -> Int[np.ndarray, " n"]:
+    """Each colour's cluster, after a few of Lloyd's steps from `perceived` centres. Some may be empty."""
+    points = perceived(colours)
+    for _ in range(_LLOYD_STEPS):
+        cells = vq(points, centres)[0]
+        centres = perceived(np.stack([colours[cells == cell].mean(axis=0) for cell in np.unique(cells)]))
+    return vq(points, centres)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +48,12 @@ class Palette:
         while len(centres) < n_cells and gaps.max() > NOISE_SIGMA**2:  # k-means++
             centres = np.vstack([centres, rng.choice(points, p=gaps / gaps.sum())])
             gaps = np.minimum(gaps, np.square(points - centres[-1]).sum(axis=1))
-        for _ in range(6):
-            cells = vq(points, centres)[0]
-            members = [pixels[cells == cell] for cell in np.unique(cells)]
-            means = np.stack([group.mean(axis=0) for group in members])
-            centres = perceived(means)
-        return cls(means, np.stack([np.atleast_2d(np.cov(group.T, bias=True)) for group in members]))
+        cells = k_means(pixels, centres)
+        members = [pixels[cells == cell] for cell in np.unique(cells)]
+        return cls(
+            np.stack([group.mean(axis=0) for group in members]),
+            np.stack([np.atleast_2d(np.cov(group.T, bias=True)) for group in members]),
+        )
 
     def __len__(self) -> int:
         return len(self.means)

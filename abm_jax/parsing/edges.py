@@ -14,7 +14,8 @@ import numpy as np
 from jaxtyping import Float, Float32, Int
 from scipy import linalg, ndimage, special
 
-from abm_jax.parsing.atoms import CUE_PIXELS, Atoms, histograms
+from abm_jax.binning import histograms
+from abm_jax.parsing.atoms import CUE_PIXELS, Atoms
 from abm_jax.parsing.cues import N_DIRECTIONS, N_GRAINS
 
 _REACHES_PX = (0, 14, 28)  # of the two sides that are compared, in a picture of CUE_PIXELS

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import entr
 
-from abm_jax.parsing.atoms import histograms
+from abm_jax.binning import histograms
 
 
 class Agreement(NamedTuple):

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from abm_jax.parsing import edges
 from abm_jax.parsing.atoms import CUE_PIXELS, Atoms, cue_image, enlarged, find_atoms
-from abm_jax.parsing.candidates import NOISE_SIGMA, Candidate
+from abm_jax.parsing.candidates import NOISE_SIGMA, Candidate, parameter_cost
 from abm_jax.parsing.cues import N_GRAINS, Palette, directional_slopes, grain_counts
 from abm_jax.parsing.picture import Picture
 from abm_jax.parsing.regions import MODELS, N_TERMS, RegionModels
@@ -164,7 +164,7 @@ class Posterior:
         colours = picture.values[candidate.window][candidate.mask]
         spread = np.atleast_2d(np.cov(colours.T, bias=True)) + NOISE_SIGMA**2 * np.eye(models.n_channels)
         chroma = np.log(np.linalg.cholesky(2 * np.pi * np.e * spread).diagonal()[1:]).sum() * len(pixels)
-        per_parameter = 0.5 * math.log(len(pixels) + 1)
+        per_parameter = parameter_cost(1, len(pixels))
         chroma += per_parameter * (models.n_parameters[0] - 2)
 
         # A patch says where it starts, which of three ways its outline turns at each step, and its model.

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse, special
-from scipy.cluster.vq import vq
 
 from abm_jax.parsing.atoms import Atoms, perceived
+from abm_jax.parsing.cues import k_means
 from abm_jax.parsing.posterior import Posterior
 from abm_jax.parsing.trees import Tree
 
@@ -45,9 +45,7 @@ def data_driven(posterior: Posterior) -> Proposals:
         promise = (1 + tree.regrets(energies.tolist()) / (_SMALL_REGRET * posterior.scale)) ** -2
         for group, share in zip(tree.groups, promise / promise.sum(), strict=True):
             weights[group] += share
-    weights.update(
-        {piece: weights[piece] for piece in _colour_pieces(atoms, perceived(evidence.mean_colours))}
-    )
+    weights.update({piece: weights[piece] for piece in _colour_pieces(atoms, evidence.mean_colours)})
     promised = np.array(list(weights.values()))
     by_size = np.array([len(segment) for segment in weights]) ** 0.8
     return Proposals(
@@ -78,10 +76,7 @@ def _colour_pieces(atoms: Atoms, colours: Float[np.ndarray, "atoms channels"]) -
     """Cluster the atoms' colours by k-means, for several k, and yield each connected piece of a cluster."""
     rng, (first, second) = np.random.default_rng(0), atoms.borders.T
     for count in _N_COLOURS:
-        clusters = vq(colours, rng.choice(colours, count))[0]
-        for _ in range(5):
-            means = np.stack([colours[clusters == cluster].mean(axis=0) for cluster in np.unique(clusters)])
-            clusters = vq(colours, means)[0]
+        clusters = k_means(colours, perceived(rng.choice(colours, count)))
         same = clusters[first] == clusters[second]
         graph = sparse.coo_array((same[same], (first[same], second[same])), shape=(len(atoms),) * 2)
         pieces = sparse.csgraph.connected_components(graph, directed=False)[1].tolist()

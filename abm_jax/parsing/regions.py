@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Float, Float32, Int
 from scipy.special import entr
 
-from abm_jax.parsing.atoms import histograms
+from abm_jax.binning import histograms
 from abm_jax.parsing.candidates import NOISE_SIGMA
 from abm_jax.parsing.cues import GRAIN_SIGMAS_PX, N_DIRECTIONS, N_GRAINS, Palette
 

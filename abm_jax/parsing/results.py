@@ -85,6 +85,8 @@ class Parse(Drawable):
     trace: Float[np.ndarray, "stages 2"] = field(default_factory=lambda: np.zeros((0, 2)))
     history: History | None = None
 
+    plots_module = "abm_jax.plot.parsing"
+
     def __post_init__(self) -> None:
         for array in (
             self.region_labels,
@@ -133,11 +135,7 @@ class Parse(Drawable):
 
     def animate(self, path: str | os.PathLike) -> None:
         """Write the chain's progress as a GIF."""
-        importlib.import_module("abm_jax.plot.parsing").animate(self, path)
-
-    def figure(self) -> Any:
-        importlib.import_module("abm_jax.plot.parsing")  # registers the picture
-        return super().figure()
+        importlib.import_module(self.plots_module).animate(self, path)
 
     def __repr__(self) -> str:
         return f"Parse(regions={len(self.regions)}, objects={len(self.objects)}, energy={self.energy:.0f})"

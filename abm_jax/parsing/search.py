@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from abm_jax.images import ImageLike
+from abm_jax.learning.engine import checked_count
 from abm_jax.parsing.candidates import Candidate, Proposer
 from abm_jax.parsing.chain import Chain, State
 from abm_jax.parsing.metrics import overlaps, table_agreement
@@ -115,9 +116,7 @@ def parse(
 def check_options(**counts: int) -> None:
     """Refuse the whole-number options of `parse` that are out of range."""
     for name, count in counts.items():
-        least, most = _LIMITS[name]
-        if not (isinstance(count, int | np.integer) and least <= count <= most):
-            raise ValueError(f"{name} must be a whole number from {least} to {most}, not {count!r}")
+        checked_count(count, name, *_LIMITS[name])
 
 
 def _gather(

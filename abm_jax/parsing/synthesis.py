@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Float32, Int
 
-from abm_jax.parsing.atoms import CUE_PIXELS, enlarged
+from abm_jax.parsing.atoms import cue_shape, enlarged
 from abm_jax.parsing.cues import Palette, directional_slopes
 from abm_jax.parsing.regions import surface_terms
 
@@ -49,9 +49,6 @@ def _grainy_noise(
     shape: tuple[int, int], shares: Sequence[float], rng: np.random.Generator
 ) -> Float[np.ndarray, "rows cols"]:
     """Noise in which each filter's pattern is the stronger, the more often that filter responded most."""
-    zoom = min(1.0, (CUE_PIXELS / (shape[0] * shape[1])) ** 0.5)
-    slopes = directional_slopes(
-        rng.standard_normal([max(round(side * zoom), 1) for side in shape], np.float32)
-    )
+    slopes = directional_slopes(rng.standard_normal(cue_shape(shape), np.float32))
     slopes /= slopes.std(axis=(1, 2), keepdims=True) + 1e-9
     return enlarged(np.tensordot(np.square(shares), slopes, 1), shape)

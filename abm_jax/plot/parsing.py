@@ -1,7 +1,7 @@
 """Pictures of a parse, and of the chain that found it."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -49,16 +49,20 @@ def _show(rgb: np.ndarray, shape: tuple[int, ...], ax: Axes | None, title: str |
     return ax
 
 
+def draw_box(ax: Axes, box: Sequence[float], color: str) -> None:
+    """The outline of the pixels [top:bottom, left:right]."""
+    top, left, bottom, right = box
+    ax.add_patch(Rectangle((left - 0.5, top - 0.5), right - left, bottom - top, ec=color, fill=False))
+
+
 def regions(parse: Parse, *, ax: Axes | None = None, title: str | None = None) -> Axes:
     """Boundaries and objects on the photograph; on the regions' means if the parse does not hold it."""
     rgb = to_rgb(parse.history.picture.values) if parse.history else parse.synthesise(noise=False)
     ax = _show(outlined(rgb, parse.region_labels), rgb.shape, ax, title)
     halo = [patheffects.withStroke(linewidth=2, foreground="white")]
     for each in parse.objects:
-        top, left, bottom, right = each.box
-        ax.add_patch(
-            Rectangle((left - 0.5, top - 0.5), right - left, bottom - top, ec=_OBJECT_COLOR, fill=False)
-        )
+        top, left, _, _ = each.box
+        draw_box(ax, each.box, _OBJECT_COLOR)
         if len(parse.objects) <= _MOST_NAMED:
             ax.text(
                 left, top, each.kind, size=7, va="bottom", path_effects=halo, parse_math=False, clip_on=True

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
 
 from abm_jax.images import ImageLike
 from abm_jax.parsing.candidates import Candidate
@@ -15,6 +14,7 @@ from abm_jax.parsing.objects.faces import SIZE
 from abm_jax.plot import panels
 from abm_jax.plot.figures import figure_of
 from abm_jax.plot.layout import Figure, grid
+from abm_jax.plot.parsing import draw_box
 
 _STYLES: dict[str, dict[str, Any]] = {
     "AdaBoost alone": {"color": "C1", "linewidth": 2},
@@ -43,7 +43,7 @@ def boxes(
     """AdaBoost's windows, or candidates, on their photograph. Letters show their outlines and characters."""
     ax = panels.image(photo, ax=ax, title=title, dim=0.3)
     for each in found:
-        top, left, bottom, right = np.subtract(each.box, 0.5)
+        top, left, _, right = np.subtract(each.box, 0.5)
         parameters = getattr(each, "parameters", {})
         if "control_points" in parameters:
             for rows, cols in np.transpose(parameters["control_points"], (0, 2, 1)):
@@ -52,7 +52,7 @@ def boxes(
                 (left + right) / 2, top, parameters["character"], color="yellow", ha="center", va="bottom"
             )
         else:
-            ax.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, edgecolor="yellow"))
+            draw_box(ax, each.box, "yellow")
     return ax
 
 

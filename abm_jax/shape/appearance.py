@@ -14,12 +14,15 @@ import numpy as np
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from abm_jax.shape.machine import check_room
 from abm_jax.shape.noise import branch, normal, uniform
+from abm_jax.soundness import require
 
 Cells = Float[Array, "cells bins"]
 Counts = Float[Array, "*chains looks bins"]
 LogHistograms = Float[Array, "*chains looks bins"]
 
+_STRONGEST = 1e20  # beyond it, single precision would overflow
 _PRIOR_CELLS = 10.0  # each class's histogram is smoothed as if by so many cells of every colour alike
 
 
@@ -32,6 +35,26 @@ class Appearance(NamedTuple):
     histograms: Float[Array, "looks classes bins"]
     power: float  # the likelihood of each cell is raised to it
     concentration: float | None
+
+    def check_suits(self, grid: tuple[int, int], n_labels: int) -> None:
+        """Refuse an appearance from a file unless it can serve shapes of this kind."""
+        require(
+            self.looks.shape == (n_labels, grid[0] * grid[1]),
+            "the looks do not fit the shapes' grid and labels",
+        )
+        require((self.looks >= 0) & (self.looks < len(self.histograms)), "a label has an unknown look")
+        require(
+            (self.histograms > 0).all() and (self.class_weights > 0).all(), "a probability is not above 0"
+        )
+        _check_strengths(self.power, self.concentration)
+
+
+def _check_strengths(power: float, concentration: float | None) -> None:
+    if not 0 < power < _STRONGEST or not (concentration is None or 0 < concentration < _STRONGEST):
+        raise ValueError(
+            f"power and concentration must be positive and under {_STRONGEST:g}, "
+            f"not {power} and {concentration}"
+        )
 
 
 def assign_looks(
@@ -156,11 +179,9 @@ def fit_appearance(
     seed: int,
 ) -> Appearance:
     """Learn the classes by EM from each look's colours in each photograph. Each starts from one of those."""
-    if not 0 < power < np.inf or not (concentration is None or 0 < concentration < np.inf):
-        raise ValueError(
-            f"power and concentration must be positive and finite, not {power} and {concentration}"
-        )
+    _check_strengths(power, concentration)
     n, n_looks, n_bins = counts.shape
+    check_room(photographs=n, looks=n_looks, classes=n_classes, colours=n_bins)
     rng = np.random.default_rng(seed)
     founders = np.stack(
         [np.eye(n, n_classes, dtype=np.float32)[rng.permutation(n)] for _ in range(n_looks)], 1

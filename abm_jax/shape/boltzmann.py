@@ -12,7 +12,7 @@ from abm_jax.shape import contrastive
 from abm_jax.shape.checkpoints import resumable
 from abm_jax.shape.contrastive import BATCH, Learner
 from abm_jax.shape.gibbs import Weights
-from abm_jax.shape.machine import Labels, ShapeMachine, checked_labels
+from abm_jax.shape.machine import Labels, ShapeMachine, check_room, checked_labels
 from abm_jax.shape.masks import MAX_LABELS, load_masks
 from abm_jax.shape.noise import key_from
 
@@ -56,6 +56,8 @@ def train_machine(
     n_labels = n_labels or max(int(labels.max()) + 1, 2)
     patch, n_patches = _patches(labels.shape[1:], overlap_px)
     _check_units(n_hidden, n_top, n_patches, (n_labels - 1) * patch[0] * patch[1])
+    check_room(shapes=len(labels), pixels=labels[0].size, labels=n_labels)
+    check_room(shapes=len(labels), units=n_hidden)
     if np.shape(n_updates) != (3,):
         raise ValueError(f"n_updates takes three numbers, one for each stage, not {n_updates!r}")
     counts = [checked_count(count, "n_updates", 1, 10**7) for count in n_updates][: 3 if n_top else 1]

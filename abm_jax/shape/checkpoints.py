@@ -3,6 +3,7 @@
 import hashlib
 import os
 import time
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +12,9 @@ import jax
 import numpy as np
 
 from abm_jax.files import atomic_write
+from abm_jax.learning.engine import checked_count
 from abm_jax.progress import progress_bar
+from abm_jax.soundness import require
 
 State = TypeVar("State")
 
@@ -42,7 +45,7 @@ def resumable(
     path = None if checkpoint is None else Path(checkpoint).expanduser()
     digest, done, saved_at = _digest((inputs, n_steps, description)), 0, -np.inf
     if path and path.exists():
-        state, done = _restore(path, state, digest)
+        state, done = _restore(path, state, digest, n_steps)
     with progress_bar(n_steps, description, unit, shown=progress) as bar:
         bar.n = bar.last_print_n = bar.initial = done
         for index in range(done, n_steps):
@@ -63,17 +66,23 @@ def _digest(inputs: Any) -> str:
     return digest.hexdigest()
 
 
-def _restore(path: Path, like: State, digest: str) -> tuple[State, int]:
+def _restore(path: Path, like: State, digest: str, n_steps: int) -> tuple[State, int]:
+    leaves, tree = jax.tree.flatten(like)
     with path.open("rb") as file:
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                saved = dict(arrays)
-            saved_digest, done = str(saved["digest"]), int(saved["done"])
+            with zipfile.ZipFile(file) as archive:
+                unpacked = sum(member.file_size for member in archive.infolist())
+                # We write it without compression. NumPy alone would miss damage to an array's stated shape.
+                require(
+                    unpacked <= path.stat().st_size and not archive.testzip(),
+                    "its checksums or sizes are wrong",
+                )
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as saved:
+                if str(saved["digest"]) == digest:
+                    done = checked_count(saved["done"].item(), "the number of steps done", 1, n_steps)
+                    return jax.tree.unflatten(tree, [saved[f"arr_{k}"] for k in range(len(leaves))]), done
         except Exception as error:  # damage shows as many kinds, from zipfile and NumPy
-            raise ValueError(f"{path} is not a checkpoint, or is damaged; name another file") from error
-    if saved_digest != digest:
-        raise ValueError(
-            f"the checkpoint {path} is of other data or settings; delete it or name another file"
-        )
-    leaves, tree = jax.tree.flatten(like)
-    return jax.tree.unflatten(tree, [saved[f"arr_{index}"] for index in range(len(leaves))]), done
+            raise ValueError(
+                f"{path} is not a checkpoint, or is damaged ({error}); name another file"
+            ) from error
+    raise ValueError(f"the checkpoint {path} is of other data or settings; delete it or name another file")

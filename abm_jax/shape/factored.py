@@ -1,6 +1,7 @@
 """A trained model of Factored Shapes and Appearances: it draws shapes and segments photographs."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -15,15 +16,17 @@ from abm_jax.parallel import one_core_jit
 from abm_jax.saving import Savable
 from abm_jax.shape.appearance import Appearance
 from abm_jax.shape.layers import Chains, MaskLayers, label_logits, sweep
+from abm_jax.shape.machine import check_room
 from abm_jax.shape.noise import branch, key_from
 from abm_jax.shape.segmentation import Segmentation, check_counts, segment_with
+from abm_jax.soundness import Sound
 
 _BATCH = 8
 _SLICE_STEPS = 4  # in each sweep
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class FactoredModel(Drawable, Savable):
+class FactoredModel(Drawable, Savable, Sound):
     """Softmax layers whose masks vary along a few factors, each layer with its classes of colour.
 
     Attributes:
@@ -53,6 +56,7 @@ class FactoredModel(Drawable, Savable):
         points = np.atleast_1d(np.asarray(latents, np.float32))
         if points.shape[-1] > self.n_factors or not np.isfinite(points).all():
             raise ValueError(f"a point of the shape space has at most {self.n_factors} finite coordinates")
+        check_room(shapes=points[..., 0].size, cells=math.prod(self.grid), labels=len(self.layers.means) + 1)
         whole = points.reshape(-1, points.shape[-1]) @ np.eye(
             points.shape[-1], self.n_factors, dtype=np.float32
         )
@@ -94,6 +98,9 @@ class FactoredModel(Drawable, Savable):
             n_superpixels=n_superpixels,
             progress=progress,
         )
+
+    def check_relations(self) -> None:
+        self.appearance.check_suits(self.grid, len(self.layers.means) + 1)
 
     def __repr__(self) -> str:
         (rows, cols), n_parts, n_classes = (

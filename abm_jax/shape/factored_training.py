@@ -1,5 +1,6 @@
 """Learning Factored Shapes and Appearances by stochastic EM, with masks or without."""
 
+import math
 import os
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from abm_jax.shape.appearance import Appearance, assign_looks, fit_appearance, l
 from abm_jax.shape.checkpoints import resumable
 from abm_jax.shape.factored import FactoredModel
 from abm_jax.shape.layers import Chains, MaskLayers, loss, sample_latents, sweep
+from abm_jax.shape.machine import check_room
 from abm_jax.shape.masks import MAX_LABELS, label_shares
 from abm_jax.shape.noise import key_from
 from abm_jax.shape.segmentation import check_counts
@@ -59,7 +61,7 @@ def train_factored(
         images: A folder, glob, list, stack or data set, in colour or grey.
         masks: One for each image, to learn with supervision. Two folders are paired by file name.
         grid: The (rows, cols) of the masks. Every photograph is stretched over it.
-        n_parts: MaskLayers besides the background. With more than one, `masks` are maps of parts.
+        n_parts: Layers besides the background. With more than one, `masks` are maps of parts.
         n_factors: Dimensions of the latent shape space.
         n_classes: Appearance classes of each part.
         n_colours: Bins of each histogram.
@@ -77,7 +79,8 @@ def train_factored(
         )
     if masks is None and min(checked_size(grid)) < 4:
         raise ValueError(f"without masks the grid needs at least 4 cells each way, not {grid}")
-    photos, maps = palette.training_set(images, masks, grid, parts=n_parts > 1)
+    check_room(factors=n_factors, parts=n_parts, cells=math.prod(checked_size(grid)))
+    photos, maps = palette.training_set(images, masks, grid, parts=n_parts > 1, n_colours=n_colours)
     if maps is not None and maps.max() != n_parts:
         raise ValueError(f"n_parts is {n_parts}, but the masks' parts are numbered up to {maps.max()}")
     colours = palette.learn_palette(photos, n_colours, seed)

@@ -9,10 +9,9 @@ from jaxtyping import Float, Float32, UInt8
 from scipy.ndimage import affine_transform
 
 from abm_jax.detection.results import Detection
-from abm_jax.images import Colour, ImageLike, checked_size, load_colour, resize_colour
-from abm_jax.parallel import thread_map
+from abm_jax.images import Colour, ImageLike, check_total, checked_size, load_colour, resize_colour
 from abm_jax.shape.factored import FactoredModel
-from abm_jax.shape.masks import check_fit, mask_list, name_of, paired_sources, resize_labels
+from abm_jax.shape.masks import map_pairs, paired_sources, resize_labels
 from abm_jax.shape.parts import PartsModel
 from abm_jax.shape.segmentation import Segmentation
 
@@ -30,20 +29,17 @@ def object_crops(
     if not 0 <= margin <= 1:
         raise ValueError(f"margin is a share of the box's sides from 0 to 1, not {margin}")
     pairs = paired_sources(images, masks)
-    maps = mask_list([mask for _, mask in pairs], parts=parts)
+    check_total(len(pairs), 3 * len(pairs) * size[0] * size[1])
 
-    def crop(index: int) -> tuple[np.ndarray, np.ndarray]:
-        photo, source = load_colour(pairs[index][0]), pairs[index][1]
-        check_fit(maps[index], photo, pairs[index], index)
-        labels = resize_labels(maps[index], photo.shape[:2])
+    def crop(photo: Colour, labels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+        labels = resize_labels(labels, photo.shape[:2])
         if not labels.any():
-            raise ValueError(f"mask {name_of(source, index)} is empty, so there is no object to cut out")
+            raise ValueError(f"mask {name} is empty, so there is no object to cut out")
         corners = _corners_around(labels, margin)
-        return resize_colour(_cut_colour(photo, corners), size), resize_labels(
-            _cut(labels, corners, order=0), size
-        )
+        inside = _cut(labels, corners, order=0)
+        return resize_colour(_cut_colour(photo, corners), size), resize_labels(inside, size)
 
-    photos, labels = zip(*thread_map(crop, range(len(pairs))), strict=True)
+    photos, labels = zip(*map_pairs(crop, pairs, parts=parts), strict=True)
     return np.stack(photos), np.stack(labels)
 
 

@@ -13,7 +13,7 @@ from abm_jax.learning.engine import checked_count
 from abm_jax.parallel import one_core_jit
 from abm_jax.shape import gibbs
 from abm_jax.shape.gibbs import State, Weights
-from abm_jax.shape.machine import MAX_SWEEPS, UNKNOWN, ShapeMachine, in_blocks
+from abm_jax.shape.machine import MAX_SWEEPS, UNKNOWN, ShapeMachine, check_room, in_blocks
 from abm_jax.shape.noise import branch
 
 _BURN_IN = 30
@@ -67,6 +67,7 @@ def imputation_scores(
     """
     labels = machine.checked(shapes)
     n_chains = checked_count(n_chains, "n_chains", 1, 10_000)
+    check_room(shapes=len(labels), segments=9, chains=n_chains, pixels=labels[0].size)
     ramp = np.linspace(0, 1, checked_count(n_sweeps, "n_sweeps", 1, MAX_SWEEPS))
     penalties = np.concatenate([np.zeros(_BURN_IN), _HARDEST * ramp**2, [np.inf]], dtype=np.float32)
     weights = jax.device_put(machine.weights)

@@ -1,6 +1,7 @@
 """A trained Shape Boltzmann Machine: it draws shapes, completes them and encodes them."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -15,11 +16,20 @@ from abm_jax.shape import gibbs
 from abm_jax.shape.gibbs import Weights
 from abm_jax.shape.masks import MAX_LABELS
 from abm_jax.shape.noise import key_from
+from abm_jax.soundness import Sound, require
 
 MAX_SAMPLES, MAX_SWEEPS = 20_000, 1_000_000
+MAX_VALUES = 2**30  # in any one array, which is 4 GiB
 UNKNOWN = -1
 
 Labels = Int[np.ndarray, "shapes rows cols"]
+
+
+def check_room(**lengths: int) -> None:
+    """Refuse, before it is made, an array with axes of these lengths that would be too large."""
+    if math.prod(lengths.values()) > MAX_VALUES:
+        product = " × ".join(f"{length:,} {name}" for name, length in lengths.items())
+        raise ValueError(f"{product} are over the limit of {MAX_VALUES:,} values; take fewer")
 
 
 def checked_labels(
@@ -54,13 +64,15 @@ def checked_labels(
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Shapes(Drawable, Savable):
+class Shapes(Drawable, Savable, Sound):
     """Samples of a machine.
 
     Attributes:
         labels: The samples.
         probabilities: What each was drawn from: its pixels' distributions given its hidden units.
     """
+
+    plots_module = "abm_jax.plot.boltzmann"
 
     labels: Labels
     probabilities: Float[np.ndarray, "shapes rows cols labels"]
@@ -72,6 +84,11 @@ class Shapes(Drawable, Savable):
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def check_relations(self) -> None:
+        n_labels = self.probabilities.shape[-1]
+        require(n_labels <= MAX_LABELS, f"there are over {MAX_LABELS} labels")
+        checked_labels(self.labels, n_labels=n_labels)
 
     def __repr__(self) -> str:
         return "Shapes({} of {}×{})".format(*self.labels.shape)
@@ -110,13 +127,17 @@ def in_blocks(function: Any, rng: np.random.Generator, *arrays: np.ndarray) -> A
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ShapeMachine(Drawable, Savable):
+class ShapeMachine(Drawable, Savable, Sound):
     """A distribution over shapes on a fixed grid, with two labels or more.
 
     Attributes:
         weights: What the functions of `abm_jax.shape.gibbs` take.
         starts: The chains as training left them. New chains start from these.
     """
+
+    may_be_empty = ("top",)
+
+    plots_module = "abm_jax.plot.boltzmann"
 
     weights: Weights
     starts: Labels
@@ -130,6 +151,16 @@ class ShapeMachine(Drawable, Savable):
     def n_labels(self) -> int:
         """How many labels a pixel can take, the background included."""
         return len(self.weights.pixel_bias) + 1
+
+    def check_relations(self) -> None:
+        _, *patch, units = self.weights.filters.shape
+        require(
+            len(self.weights.hidden_bias) in (units, 4 * units),
+            "the hidden units must be of one patch or four",
+        )
+        require(np.less_equal(patch, self.size), "the filters are larger than the grid")
+        require(self.n_labels <= MAX_LABELS, f"there are over {MAX_LABELS} labels")
+        self.checked(self.starts)
 
     def __repr__(self) -> str:
         (rows, cols), (n_hidden, n_top) = self.size, self.weights.coupling.shape
@@ -169,6 +200,7 @@ class ShapeMachine(Drawable, Savable):
             held = np.where(known, held, UNKNOWN)
         n = checked_count(n, "n", 1, max(MAX_SAMPLES // len(held), 1))
         n_sweeps = checked_count(n_sweeps, "n_sweeps", 1, MAX_SWEEPS)
+        check_room(samples=n * len(held), pixels=held[0].size, labels=self.n_labels)
         starts = self.starts_near(held, n) if start is None else self.checked(start)
         held = held.repeat(n, axis=0)
         starts = np.where(held < 0, np.resize(starts, held.shape), held)

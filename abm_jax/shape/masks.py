@@ -1,8 +1,10 @@
 """Masks as people save them: 0/1, 0/255, blurred by JPEG, palette, RGB or transparent, and maps of parts."""
 
+import math
 import os
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float32, UInt8
@@ -12,13 +14,18 @@ from abm_jax.images import (
     Colour,
     ImageLike,
     ImagesLike,
+    check_total,
     checked_size,
     load_colour,
     read_with,
     single_images,
+    stated_shapes,
 )
+from abm_jax.parallel import thread_map
 
 Labels: TypeAlias = UInt8[np.ndarray, "rows cols"]
+
+Result = TypeVar("Result")
 
 MAX_LABELS = 32
 _MOST_SHARP_LEVELS = 16  # a picture with more levels than this has been blurred
@@ -42,17 +49,22 @@ def mask_list(masks: ImagesLike, *, parts: bool = False) -> list[Labels]:
     The object is 1, unless `parts` is true. Then small numbers and palette entries keep their values, while
     grey levels or colours are numbered in rising order over all the masks.
     """
-    levels = [_levels(source) for source in _mask_sources(masks)]
+    sources = _mask_sources(masks)
+    check_total(len(sources), sum(map(math.prod, stated_shapes(sources))))
     if not parts:
-        return [(level > 0).astype(np.uint8) for level in levels]
-    found = np.unique(np.concatenate([[0], *map(np.unique, levels)]))
-    if len(found) > MAX_LABELS:
-        raise ValueError(
-            f"the masks hold {len(found)} different values, over the limit of {MAX_LABELS} labels; "
-            "save maps of parts as PNG, without smoothing"
-        )
+        return [load_mask(source).view(np.uint8) for source in sources]
+    found, ranked = np.zeros(1, np.int64), []
+    for index, source in enumerate(sources):
+        levels = _levels(source)
+        own = np.unique(levels)
+        if len(found := np.union1d(found, own)) > MAX_LABELS:
+            raise ValueError(
+                f"with mask {name_of(source, index)}, the masks hold {len(found)} different values, over the "
+                f"limit of {MAX_LABELS} labels; save maps of parts as PNG, without smoothing"
+            )
+        ranked.append((own, np.searchsorted(own, levels).astype(np.uint8)))  # a byte a pixel, not eight
     keep = found[-1] < MAX_LABELS
-    return [(level if keep else np.searchsorted(found, level)).astype(np.uint8) for level in levels]
+    return [(own if keep else np.searchsorted(found, own)).astype(np.uint8)[ranks] for own, ranks in ranked]
 
 
 def load_masks(
@@ -63,25 +75,46 @@ def load_masks(
     if size is None:
         rows, cols = np.median([labels.shape for labels in maps], axis=0)
         size = round(rows), round(cols)
+    check_total(len(maps), len(maps) * math.prod(checked_size(size)))
     return np.stack([resize_labels(labels, size) for labels in maps])
+
+
+def stretched(
+    planes: Iterable[np.ndarray], size: tuple[int, ...], method: Image.Resampling = Image.Resampling.BILINEAR
+) -> Iterator[Float32[np.ndarray, "rows cols"]]:
+    """Each plane in turn at the first two lengths of `size`."""
+    for plane in planes:
+        yield np.asarray(Image.fromarray(np.asarray(plane, np.float32)).resize((size[1], size[0]), method))
+
+
+def strongest(planes: Iterator[Float32[np.ndarray, "rows cols"]]) -> Labels:
+    """Which plane is greatest at each pixel. They are never all held at once, since photographs are large."""
+    best = next(planes).copy()
+    labels = np.zeros(best.shape, np.uint8)
+    for label, plane in enumerate(planes, 1):
+        labels[plane > best] = label
+        np.maximum(best, plane, out=best)
+    return labels
+
+
+def _shares(labels: np.ndarray, size: tuple[int, int], n_labels: int) -> Iterator[np.ndarray]:
+    shrinks = math.prod(checked_size(size)) < labels.size
+    method = Image.Resampling.BOX if shrinks else Image.Resampling.BILINEAR
+    return stretched((labels == label for label in range(n_labels)), size, method)
 
 
 def label_shares(
     labels: np.ndarray, size: tuple[int, int], n_labels: int
 ) -> Float32[np.ndarray, "labels rows cols"]:
     """How much of each pixel each label covers, once the map is stretched to `size`."""
-    rows, cols = checked_size(size)
-    shrinks = rows * cols < labels.size
-    method = Image.Resampling.BOX if shrinks else Image.Resampling.BILINEAR
-    planes = (Image.fromarray((labels == label).astype(np.float32)) for label in range(n_labels))
-    return np.stack([np.asarray(plane.resize((cols, rows), method)) for plane in planes])
+    return np.stack(list(_shares(labels, size, n_labels)))
 
 
 def resize_labels(labels: np.ndarray, size: tuple[int, int]) -> Labels:
     """Stretch a mask or map of labels. Each new pixel takes the label that covers most of it."""
     if labels.shape == checked_size(size):
         return labels.astype(np.uint8)
-    return label_shares(labels, size, int(labels.max()) + 1).argmax(axis=0).astype(np.uint8)
+    return strongest(_shares(labels, size, int(labels.max()) + 1))
 
 
 def picture_sources(images: Any) -> list[ImageLike]:
@@ -109,18 +142,31 @@ def paired_sources(images: Any, masks: Any) -> list[tuple[ImageLike, ImageLike]]
     return list(zip(pictures, maps, strict=True))
 
 
+def map_pairs(
+    work: Callable[[Colour, Labels, str], Result], pairs: list[tuple[ImageLike, ImageLike]], *, parts: bool
+) -> list[Result]:
+    """Call `work` with each photograph of `paired_sources`, its mask, and the mask's name, on all cores."""
+    maps = mask_list([mask for _, mask in pairs], parts=parts)
+
+    def read(index: int) -> Result:
+        photo = load_colour(pairs[index][0])
+        check_fit(maps[index], photo, pairs[index], index)
+        return work(photo, maps[index], name_of(pairs[index][1], index))
+
+    return thread_map(read, range(len(pairs)))
+
+
 def load_pairs(images: Any, masks: Any, *, parts: bool = False) -> tuple[list[Colour], list[Labels]]:
     """Read colour images and their masks, as `paired_sources` pairs them, each mask at its image's size.
 
     A mask may be a smaller or larger copy. One of other proportions is refused by name.
     """
     pairs = paired_sources(images, masks)
-    colours, fitted = [], []
-    for index, labels in enumerate(mask_list([mask for _, mask in pairs], parts=parts)):
-        colours.append(load_colour(pairs[index][0]))
-        check_fit(labels, colours[-1], pairs[index], index)
-        fitted.append(resize_labels(labels, colours[-1].shape[:2]))
-    return colours, fitted
+    check_total(len(pairs), 3 * sum(map(math.prod, stated_shapes([photo for photo, _ in pairs]))))
+    loaded = map_pairs(
+        lambda photo, labels, _: (photo, resize_labels(labels, photo.shape[:2])), pairs, parts=parts
+    )
+    return [photo for photo, _ in loaded], [labels for _, labels in loaded]
 
 
 def name_of(source: Any, index: int) -> str:

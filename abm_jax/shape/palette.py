@@ -1,14 +1,22 @@
 """Photographs as the appearance model sees them: a fixed size, and each pixel in one bin of a palette."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float32, Int, UInt8
 
+from abm_jax.binning import histograms, nearest_centres
 from abm_jax.images import Colour, checked_size, load_colour, resize_colour
 from abm_jax.parallel import thread_map
-from abm_jax.shape.masks import check_fit, mask_list, paired_sources, picture_sources, resize_labels
+from abm_jax.shape.machine import check_room
+from abm_jax.shape.masks import (
+    map_pairs,
+    paired_sources,
+    picture_sources,
+    resize_labels,
+)
 
 CELL_PX = 4  # a cell of the shape grid covers so many pixels each way
 MAX_GRID_CELLS = 128 * 128
@@ -31,25 +39,22 @@ def working_copy(photo: Colour, grid: tuple[int, int]) -> Colour:
 
 
 def training_set(
-    images: Any, masks: Any, grid: tuple[int, int], *, parts: bool
+    images: Any, masks: Any, grid: tuple[int, int], *, parts: bool, n_colours: int
 ) -> tuple[Float32[np.ndarray, "n rows cols 3"], UInt8[np.ndarray, "n rows cols"] | None]:
     """Photographs and their masks, if any, at the working size. No full-size photograph is kept."""
     size = working_size(grid)
+    sources = picture_sources(images)
+    check_room(photographs=len(sources), cells=grid[0] * grid[1], colours=max(n_colours, 3 * CELL_PX**2))
     if masks is None:
-        return np.stack(
-            thread_map(lambda one: working_copy(load_colour(one), grid), picture_sources(images))
-        ), None
-    pairs = paired_sources(images, masks)
-    maps = mask_list([mask for _, mask in pairs], parts=parts)
-    if not any(labels.any() for labels in maps):
+        return np.stack(thread_map(lambda one: working_copy(load_colour(one), grid), sources)), None
+    pairs = map_pairs(
+        lambda photo, labels, _: (working_copy(photo, grid), resize_labels(labels, size)),
+        paired_sources(images if isinstance(images, str | os.PathLike) else sources, masks),
+        parts=parts,
+    )
+    photos, labels = zip(*pairs, strict=True)
+    if not any(map(np.any, labels)):
         raise ValueError("the masks are empty; they must be true or white on the object")
-
-    def read(index: int) -> tuple[np.ndarray, np.ndarray]:
-        photo = load_colour(pairs[index][0])
-        check_fit(maps[index], photo, pairs[index], index)
-        return working_copy(photo, grid), resize_labels(maps[index], size)
-
-    photos, labels = zip(*thread_map(read, range(len(pairs))), strict=True)
     return np.stack(photos), np.stack(labels)
 
 
@@ -74,17 +79,14 @@ def learn_palette(photos: np.ndarray, n_colours: int, seed: int) -> Float32[np.n
 
 def bins_of(photo: Colour, palette: Any) -> Int[np.ndarray, "rows cols"]:
     """Each pixel's nearest colour in the palette."""
-    centres = np.asarray(palette)
-    closeness = _coordinates(photo).reshape(-1, 3) @ centres.T - (centres**2).sum(axis=1) / 2
-    return closeness.argmax(axis=1).reshape(photo.shape[:2])
+    return nearest_centres(_coordinates(photo).reshape(-1, 3), np.asarray(palette)).reshape(photo.shape[:2])
 
 
 def _counts_by(
     groups: np.ndarray, n_groups: int, bins: np.ndarray, n_bins: int
 ) -> Float32[np.ndarray, "groups bins"]:
     """The colours of each group of pixels, in units of cells."""
-    counts = np.bincount((groups.astype(int) * n_bins + bins).ravel(), minlength=n_groups * n_bins)
-    return (counts.reshape(n_groups, n_bins) / CELL_PX**2).astype(np.float32)
+    return (histograms(groups, bins, (n_groups, n_bins)) / CELL_PX**2).astype(np.float32)
 
 
 def cell_numbers(size: tuple[int, ...]) -> Int[np.ndarray, "rows cols"]:

@@ -1,6 +1,7 @@
 """Parts segmentation: a multinomial Shape Boltzmann Machine joined with the appearance model."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -29,17 +30,18 @@ from abm_jax.shape.appearance import (
     sample_histograms,
 )
 from abm_jax.shape.boltzmann import train_machine
-from abm_jax.shape.machine import ShapeMachine
+from abm_jax.shape.machine import ShapeMachine, check_room
 from abm_jax.shape.masks import MAX_LABELS, Labels, picture_sources, resize_labels
 from abm_jax.shape.noise import branch, key_from
 from abm_jax.shape.segmentation import Segmentation, check_counts, segment_with
+from abm_jax.soundness import Sound
 
 _HIDDEN_UPDATES = 5  # in each sweep
 _JITTER = 0.04  # copies of a training mask are moved and stretched by up to this share of its sides
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PartsModel(Drawable, Savable):
+class PartsModel(Drawable, Savable, Sound):
     """A joint model of a photograph and the labels of its parts.
 
     Attributes:
@@ -100,6 +102,10 @@ class PartsModel(Drawable, Savable):
     def _ranked_seeds(self, cells: np.ndarray) -> np.ndarray:
         return self.seeds[np.argsort(-np.asarray(_likelihoods(self.appearance, cells, self.seeds)))]
 
+    def check_relations(self) -> None:
+        self.appearance.check_suits(self.grid, self.machine.n_labels)
+        self.machine.checked(self.seeds)
+
     def __repr__(self) -> str:
         rows, cols = self.grid
         return f"PartsModel({rows}×{cols}, {self.machine.n_labels} labels, {len(self.seeds)} seeds)"
@@ -142,25 +148,23 @@ def train_parts(
     check_counts(MAX_LABELS, n_bands=n_bands)
     if masks is None:
         raise ValueError("parts are learned from masks; train_factored learns without")
-    photos, maps = palette.training_set(images, masks, grid, parts=True)
+    photos, maps = palette.training_set(images, masks, grid, parts=True, n_colours=n_colours)
     assert maps is not None
     looks = assign_looks(grid, int(maps.max()) + 1, n_bands, shared_looks)
+    n_masks = len(maps) * (1 + bool(mirror))
+    check_room(masks=n_masks, copies=n_copies, cells=looks.shape[1], labels=len(looks))
+    check_room(masks=n_masks, distances=n_masks)
     colours = palette.learn_palette(photos, n_colours, seed)
     counts = palette.labelled_counts(
-        maps, [palette.bins_of(one, colours) for one in photos], looks, len(colours)
+        maps, thread_map(lambda one: palette.bins_of(one, colours), photos), looks, len(colours)
     )
     appearance = fit_appearance(
         colours, looks, counts, n_classes=n_classes, power=power, concentration=concentration, seed=seed
     )
-    rng = np.random.default_rng(seed)
     maps = np.concatenate([maps, maps[:, :, ::-1]]) if mirror else maps
-    shapes = np.stack(
-        [
-            resize_labels(_jittered(one, rng) if copy else one, grid)
-            for copy in range(n_copies)
-            for one in maps
-        ]
-    )
+    jitters = np.random.default_rng(seed).uniform(-_JITTER, _JITTER, (n_copies - 1, len(maps), 2, 2))
+    copies = thread_map(lambda own: [resize_labels(one, grid) for one in map(_jittered, maps, own)], jitters)
+    shapes = np.concatenate([[resize_labels(one, grid) for one in maps], *copies])
     machine = train_machine(
         shapes,
         n_labels=len(looks),
@@ -177,8 +181,8 @@ def train_parts(
     )
 
 
-def _jittered(labels: Labels, rng: np.random.Generator) -> Labels:
-    zoom, shift = rng.uniform(-_JITTER, _JITTER, (2, 2))
+def _jittered(labels: Labels, jitter: Float[np.ndarray, "2 2"]) -> Labels:
+    zoom, shift = jitter
     return affine_transform(labels, np.diag(1 + zoom), (shift - zoom / 2) * labels.shape, order=0)
 
 
@@ -186,7 +190,7 @@ def medoids(shapes: Int[np.ndarray, "n rows cols"], count: int) -> Int[np.ndarra
     """K-medoids by the number of cells that differ: chosen greedily, then moved to the clusters' middles."""
     flat = shapes.reshape(len(shapes), -1)
     indicators = ((flat == label).astype(np.float32) for label in np.unique(flat))
-    distances = flat.shape[1] - np.sum([plane @ plane.T for plane in indicators], axis=0)
+    distances = flat.shape[1] - functools.reduce(np.add, (plane @ plane.T for plane in indicators))
     chosen: list[int] = []
     nearest = np.full(len(flat), np.inf)
     while len(chosen) < count and nearest.any():

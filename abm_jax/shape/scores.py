@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from scipy.sparse.csgraph import connected_components
 
+from abm_jax.binning import histograms
 from abm_jax.images import image_list, load_colour, load_images
 from abm_jax.shape.masks import (
     MAX_LABELS,
@@ -16,8 +17,9 @@ from abm_jax.shape.masks import (
     mask_list,
     picture_sources,
     resize_labels,
+    stretched,
+    strongest,
 )
-from abm_jax.shape.segmentation import stretched
 
 _THUMBNAIL = (16, 16)
 _SAME_PHOTOGRAPH = 0.97  # thumbnails correlate so well only when they show one photograph
@@ -59,10 +61,10 @@ def mean_mask(masks: Any, images: Any, *, parts: bool = False) -> list[Labels]:
     maps = mask_list(masks, parts=parts)
     n_labels = max(int(labels.max()) for labels in maps) + 1
     shares = np.sum([label_shares(labels, (64, 64), n_labels) for labels in maps], axis=0)
-    return [stretched(shares, image.shape).argmax(axis=0).astype(np.uint8) for image in image_list(images)]
+    return [strongest(stretched(shares, image.shape)) for image in image_list(images)]
 
 
-def _confusions(found: Sequence[Any], masks: Any, *, parts: bool) -> Int[np.ndarray, "n true found"]:
+def _confusions(found: Sequence[Any], masks: Any, *, parts: bool) -> Float[np.ndarray, "n true found"]:
     truths = mask_list(masks, parts=parts)
     if len(truths) != len(found):
         raise ValueError(f"there are {len(truths)} masks for {len(found)} segmentations; give one for each")
@@ -70,10 +72,8 @@ def _confusions(found: Sequence[Any], masks: Any, *, parts: bool) -> Int[np.ndar
     for index, (result, truth) in enumerate(zip(found, truths, strict=True)):
         labels = np.asarray(getattr(result, "labels", result))
         check_fit(truth, labels, (index, index), index)
-        pairs = resize_labels(truth, labels.shape).astype(int) * MAX_LABELS + (
-            labels if parts else labels > 0
-        )
-        tables.append(np.bincount(pairs.ravel(), minlength=MAX_LABELS**2).reshape(MAX_LABELS, MAX_LABELS))
+        said = labels if parts else labels > 0
+        tables.append(histograms(resize_labels(truth, labels.shape), said, (MAX_LABELS, MAX_LABELS)))
     return np.array(tables)
 
 

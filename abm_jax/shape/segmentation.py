@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float32
-from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from abm_jax.drawable import Drawable
@@ -17,7 +16,8 @@ from abm_jax.progress import progress_bar
 from abm_jax.saving import Savable
 from abm_jax.shape import palette
 from abm_jax.shape.appearance import Appearance
-from abm_jax.shape.masks import Labels, picture_sources
+from abm_jax.shape.masks import MAX_LABELS, Labels, picture_sources, stretched, strongest
+from abm_jax.soundness import Sound, require
 
 # Given the cells' histograms of a batch of photographs: each label's probability under the inferred shape
 # (n, labels, rows, cols), and each look's histogram (n, looks, bins).
@@ -27,7 +27,7 @@ _EVIDENCE_BLUR_PX = 1.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Segmentation(Drawable, Savable):
+class Segmentation(Drawable, Savable, Sound):
     """A photograph divided into background and parts.
 
     Attributes:
@@ -40,7 +40,7 @@ class Segmentation(Drawable, Savable):
     labels: Labels
     probabilities: Float32[np.ndarray, "labels small_rows small_cols"]
     shape: Float32[np.ndarray, "labels grid_rows grid_cols"]
-    photo: Colour
+    photo: Float32[np.ndarray, "small_rows small_cols 3"]
 
     plots_module = "abm_jax.plot.segmentation"
 
@@ -53,6 +53,10 @@ class Segmentation(Drawable, Savable):
         """True on the object."""
         return self.labels > 0
 
+    def check_relations(self) -> None:
+        require(len(self.shape) <= MAX_LABELS, f"there are over {MAX_LABELS} labels")
+        require((self.labels >= 0) & (self.labels < len(self.shape)), "a pixel has an unknown label")
+
     def __repr__(self) -> str:
         rows, cols = self.labels.shape
         return f"Segmentation({rows}×{cols}, {len(self.shape)} labels, {self.mask.mean():.0%} object)"
@@ -62,14 +66,6 @@ def check_counts(most: int = 10_000, /, **counts: Any) -> None:
     """Refuse by name whatever is not a whole number from 1 to `most`."""
     for name, count in counts.items():
         checked_count(count, name, 1, most)
-
-
-def stretched(maps: np.ndarray, size: tuple[int, ...]) -> Float32[np.ndarray, "n rows cols"]:
-    """Maps at another size, by linear interpolation."""
-    planes = (Image.fromarray(np.asarray(plane, np.float32)) for plane in maps)
-    return np.stack(
-        [np.asarray(plane.resize((size[1], size[0]), Image.Resampling.BILINEAR)) for plane in planes]
-    )
 
 
 def segment_with(
@@ -101,7 +97,7 @@ def segment_with(
             looks = np.asarray(appearance.looks)[:, palette.cell_numbers(bins.shape)]
             chances = _pixel_probabilities(shape, own[looks, bins], appearance.power)
             chances = chances if n_superpixels is None else pooled(chances, small, n_superpixels)
-            labels = stretched(chances, size).argmax(axis=0).astype(np.uint8)
+            labels = strongest(stretched(chances, size))
             results.append(Segmentation(labels=labels, probabilities=chances, shape=shape, photo=small))
         bar.update(len(results))
         return results
@@ -113,7 +109,8 @@ def segment_with(
 def _pixel_probabilities(shape: np.ndarray, likelihoods: np.ndarray, power: float) -> np.ndarray:
     """The shape, enlarged to the working size, meets the colours there."""
     evidence = gaussian_filter(np.log(likelihoods + 1e-5), _EVIDENCE_BLUR_PX, axes=(1, 2))
-    joint = (stretched(shape, evidence.shape[1:]) + 1e-9) * np.exp(power * (evidence - evidence.max(axis=0)))
+    prior = np.stack(list(stretched(shape, evidence.shape[1:])))
+    joint = (prior + 1e-9) * np.exp(power * (evidence - evidence.max(axis=0)))
     return (joint / joint.sum(axis=0)).astype(np.float32)
 
 

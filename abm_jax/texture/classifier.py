@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from abm_jax.images import ImagesLike
-from abm_jax.texture.distances import ChiSquareSVM
+from abm_jax.soundness import require
+from abm_jax.texture.distances import ChiSquareSVM, HistogramClassifier
 from abm_jax.texture.estimators import Histograms, SavableEstimator
+from abm_jax.texture.merging import WordMerger
 from abm_jax.texture.words import BagOfWords
 
 
@@ -26,10 +28,21 @@ class TextureClassifier(ClassifierMixin, SavableEstimator):
         classes_: The labels, sorted.
     """
 
+    words_: BagOfWords
+    merger_: WordMerger | None
+    classifier_: HistogramClassifier  # in a file; in memory, any classifier
+    classes_: Shaped[np.ndarray, " classes"]
+
     def __init__(
         self, words: BagOfWords | None = None, classifier: Any = None, *, merger: Any = None
     ) -> None:
         self.words, self.classifier, self.merger = words, classifier, merger
+
+    def check_relations(self) -> None:
+        gives, takes = [self.words_.n_bins], [self.classifier_.n_features_in_]
+        if self.merger_:
+            gives, takes = [*gives, self.merger_.n_words_], [self.merger_.n_features_in_, *takes]
+        require(gives == takes, "the lengths of the parts' histograms differ")
 
     def set_params(self, **params: Any) -> "TextureClassifier":
         """As in scikit-learn. A name such as `words__n_words` reaches into a default part too."""

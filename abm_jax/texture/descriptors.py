@@ -154,3 +154,4 @@ DESCRIPTORS: dict[str, Callable[[Picture, Points], Vectors]] = {
     "sift": _sift,
     "dense-sift": _dense_sift,
 }
+N_FEATURES = {"lm": 48, "mr8": 8, "winn": 17, "gabor": 16, "patch": 49, "sift": 128, "dense-sift": 128}

@@ -6,12 +6,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 from sklearn.base import ClassifierMixin
 
 from abm_jax.learning.engine import checked_count
 from abm_jax.parallel import one_core_jit, thread_map
 from abm_jax.recognition.kernels import widest_margin
+from abm_jax.soundness import require
 from abm_jax.texture.estimators import HistogramEstimator, Histograms
 
 MAX_TRAINING_IMAGES = 12_000
@@ -68,8 +69,15 @@ class HistogramClassifier(ClassifierMixin, HistogramEstimator):
 class ChiSquareNeighbours(HistogramClassifier):
     """The vote of the `n_neighbours` nearest training histograms. In a tie, the nearer neighbour wins."""
 
+    histograms_: Histograms
+    indices_: Int[np.ndarray, " images"]
+
     def __init__(self, n_neighbours: int = 1) -> None:
         self.n_neighbours = n_neighbours
+
+    def check_relations(self) -> None:
+        checked_count(self.n_neighbours, "n_neighbours", 1, len(self.indices_))
+        require(set(self.indices_) == set(range(len(self.classes_))), "the histograms do not fit the classes")
 
     def fit(self, X: Any, y: Any) -> "ChiSquareNeighbours":
         """Keep the histograms `X` and their labels `y`."""
@@ -95,8 +103,15 @@ class ChiSquareSVM(HistogramClassifier):
         width: The kernel's width, in mean distances between training histograms.
     """
 
+    histograms_: Histograms
+    votes_: Float[np.ndarray, "images classes"]
+    length_: float
+
     def __init__(self, *, penalty: float = 0.01, width: float = 1.0) -> None:
         self.penalty, self.width = penalty, width
+
+    def check_relations(self) -> None:
+        require(self.length_ > 0, "the kernel's width must be above 0")
 
     def fit(self, X: Any, y: Any) -> "ChiSquareSVM":
         """Learn from the histograms `X` and their labels `y`."""

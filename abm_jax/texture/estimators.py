@@ -3,13 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from abm_jax.saving import Savable
+from abm_jax.soundness import check_fields, hints_of
 
 Histograms = Float[np.ndarray, "images bins"]
 
@@ -32,11 +33,21 @@ class SavableEstimator(Savable, BaseEstimator):
         """The estimator whose `saved_fields` these are."""
         estimator = cls()
         estimator.__dict__.update(fields)
+        if any(name.endswith("_") for name in fields):
+            fitted = [(name, getattr(estimator, name)) for name in hints_of(cls) if name.endswith("_")]
+            check_fields(cls, fitted, {"bins": fields.get("n_features_in_", 0)})
+            estimator.check_relations()
         return estimator
+
+    def check_relations(self) -> None:
+        """`require` of a fitted estimator from a file what the annotations of its attributes cannot say."""
 
 
 class HistogramEstimator(SavableEstimator):
     """An estimator that learns from labelled histograms."""
+
+    n_features_in_: int
+    classes_: Shaped[np.ndarray, " classes"]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -16,6 +16,7 @@ from abm_jax.learning.engine import checked_count
 from abm_jax.parallel import round_up
 from abm_jax.progress import progress_bar
 from abm_jax.saving import Savable
+from abm_jax.soundness import Sound, require
 from abm_jax.texture import banks, langevin
 from abm_jax.texture.langevin import N_BINS, Field
 
@@ -92,7 +93,7 @@ def _checked_size(size: tuple[int, int]) -> tuple[int, int]:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Frame(Drawable, Savable):
+class Frame(Drawable, Savable, Sound):
     """A texture model p(I) ∝ exp(−Σ_k ⟨λ_k, H_k(I)⟩) q(I), where q is white noise.
 
     Attributes:
@@ -117,6 +118,14 @@ class Frame(Drawable, Savable):
     def __post_init__(self) -> None:
         for values in (self.kernels, self.weights, self.observed, self.stages, self.errors):
             values.flags.writeable = False
+
+    def check_relations(self) -> None:
+        require(
+            len(self.stages) == len(self.names) + 1 == len(self.kernels) + 1,
+            "each filter needs a name and a stage",
+        )
+        require(self.weights.shape[1] == N_BINS, f"a histogram must have {N_BINS} bins")
+        require(self.deviation > 0, "the deviation must be above 0")
 
     def __repr__(self) -> str:
         return f"Frame({len(self.names)} filters, histograms off by {self.errors[-1].mean():.1%})"

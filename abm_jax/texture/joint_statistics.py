@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from abm_jax.images import ImageLike, load_image
-from abm_jax.texture.pyramids import check_count
+from abm_jax.learning.engine import checked_count
 from abm_jax.texture.steerable import MAX_ORIENTATIONS, crop_spectrum, frequencies
 
 # What is divided by a variance gets this share of the image's variance added to it, since an empty band,
@@ -37,15 +37,15 @@ class Design(NamedTuple):
         cls, shape: tuple[int, ...], n_scales: int | None, n_orientations: int, window_px: int
     ) -> "Design":
         """Check the options. Without `n_scales`, take 4 or as many as the image allows."""
-        check_count("n_orientations", n_orientations, 2, MAX_ORIENTATIONS)
-        if check_count("window_px", window_px, 3, 15) % 2 == 0:
+        checked_count(n_orientations, "n_orientations", 2, MAX_ORIENTATIONS)
+        if checked_count(window_px, "window_px", 3, 15) % 2 == 0:
             raise ValueError(f"window_px must be odd, not {window_px}")
         rows, cols = shape
         most = (min(shape) // window_px).bit_length() - 1  # the window must fit in the coarsest image
         if most < 1:
             raise ValueError(f"{rows}×{cols} pixels is too small: each side needs {2 * window_px}")
         n_scales = min(4, most) if n_scales is None else n_scales
-        n_scales = check_count("n_scales", n_scales, 1, most, f" for {rows}×{cols} pixels")
+        n_scales = checked_count(n_scales, f"for {rows}×{cols} pixels, n_scales", 1, most)
         return cls(n_scales, n_orientations, window_px)
 
     def trimmed(self, image: Float[np.ndarray, "rows cols"]) -> Float[np.ndarray, "_rows _cols"]:

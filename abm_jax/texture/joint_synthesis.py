@@ -14,12 +14,12 @@ from jaxtyping import Array, Float
 from scipy import fft, ndimage, sparse
 
 from abm_jax.images import ImageLike
-from abm_jax.parallel import one_core_jit
+from abm_jax.learning.engine import checked_count
+from abm_jax.parallel import one_core_jit, thread_map_if_small
 from abm_jax.progress import progress_bar
 from abm_jax.texture.descent import descend
 from abm_jax.texture.joint_statistics import Design, Scale, measure, scales, statistic_groups
 from abm_jax.texture.marginal_synthesis import matching_steps
-from abm_jax.texture.pyramids import check_count
 from abm_jax.texture.samples import Request, TextureSample, generator
 from abm_jax.texture.steerable import most_scales
 
@@ -132,7 +132,8 @@ def _descent_steps(
     nudged = near_example(noise(np.ones_like(gains), example.shape, _NUDGE_CONTRAST))
     is_defined = np.abs(nudged - wanted) < 0.05 * np.maximum(np.abs(wanted), 1)
     probes = (noise(gains, example.shape, _PROBE_CONTRAST) for _ in range(4 * design.window_px**2 // 3))
-    precision = _precision(np.array(list(map(near_example, probes))) * is_defined, design)
+    probed = thread_map_if_small(near_example, probes, example.size)
+    precision = _precision(np.array(probed) * is_defined, design)
     gains, constants = _preconditioner(example, shape, design), scales(shape, design)
     penalty = _RANGE_PENALTY / std**2 / (shape[0] * shape[1])
 
@@ -183,7 +184,7 @@ def portilla_simoncelli(
     request, random = Request.of(example, size), generator(seed)
     shape = request.example.shape[:2]
     design = Design.for_image(shape, n_scales, n_orientations, window_px)
-    check_count("n_iterations", n_iterations, 1, 100_000)
+    checked_count(n_iterations, "n_iterations", 1, 100_000)
     if not tolerance >= 0:
         raise ValueError(f"tolerance must be at least 0, not {tolerance}")
     components, axes = request.components()

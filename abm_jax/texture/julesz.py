@@ -11,6 +11,7 @@ from abm_jax.drawable import Drawable
 from abm_jax.images import Grey, ImageLike, load_image
 from abm_jax.learning.engine import checked_count
 from abm_jax.saving import Savable
+from abm_jax.soundness import Sound
 from abm_jax.texture.banks import filter_responses
 
 CELL_PX = 20
@@ -31,7 +32,7 @@ ELEMENTS = {
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Stimulus(Drawable, Savable):
+class Stimulus(Drawable, Savable, Sound):
     """An image from 0 (ink) to 1 (paper), and the `region` in which it differs from the rest."""
 
     image: Grey

@@ -1,14 +1,17 @@
 """Heeger and Bergen (1995): give noise the example's histograms, of pixels and of every pyramid band."""
 
+import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Float
 
 from abm_jax.images import ImageLike
+from abm_jax.learning.engine import checked_count
+from abm_jax.parallel import thread_map
 from abm_jax.progress import progress_bar
 from abm_jax.texture.histograms import impose, quantiles
-from abm_jax.texture.pyramids import check_count
 from abm_jax.texture.samples import Request, TextureSample, generator
 from abm_jax.texture.steerable import MAX_ORIENTATIONS, collapse, decompose, filter_bank, most_scales
 
@@ -39,7 +42,7 @@ def matching_steps(
     bank = filter_bank(noise.shape, n_scales, n_orientations, False)
     pixels = quantiles(example, noise.size)
     histograms = [
-        np.stack([quantiles(band, filters[0].size) for band in np.asarray(stack)])
+        np.stack([quantiles(band, math.prod(filters.shape[1:])) for band in np.asarray(stack)])
         for stack, filters in zip(wanted, bank.analysis, strict=True)
     ]
 
@@ -50,7 +53,9 @@ def matching_steps(
     total, image = max(energy(histograms), 1e-300), impose(noise, pixels)
     while True:
         stacks = [np.asarray(stack) for stack in decompose(image, bank)]
-        matched = [np.stack(list(map(impose, *pair))) for pair in zip(stacks, histograms, strict=True)]
+        pairs = zip(itertools.chain(*stacks), itertools.chain(*histograms), strict=True)
+        bands = iter(thread_map(lambda pair: impose(*pair), pairs))
+        matched = [np.stack([next(bands) for _ in stack]) for stack in stacks]
         yield image, energy(list(map(np.subtract, matched, stacks))) / total
         image = impose(collapse(matched, bank), pixels)
 
@@ -73,9 +78,9 @@ def heeger_bergen(
     """
     request, random = Request.of(example, size), generator(seed)
     most = most_scales(request.example.shape[:2])
-    n_scales = min(4, most) if n_scales is None else check_count("n_scales", n_scales, 1, most)
-    check_count("n_orientations", n_orientations, 1, MAX_ORIENTATIONS)
-    check_count("n_iterations", n_iterations, 1, 100_000)
+    n_scales = min(4, most) if n_scales is None else checked_count(n_scales, "n_scales", 1, most)
+    checked_count(n_orientations, "n_orientations", 1, MAX_ORIENTATIONS)
+    checked_count(n_iterations, "n_iterations", 1, 100_000)
     components, axes = request.components()
     planes, errors = [], []
     with progress_bar(len(components) * n_iterations, "synthesising", "step", shown=progress) as bar:

@@ -12,6 +12,7 @@ from scipy import sparse, special, stats
 from sklearn.base import TransformerMixin
 
 from abm_jax.learning.engine import checked_count
+from abm_jax.soundness import require
 from abm_jax.texture.distances import HistogramClassifier
 from abm_jax.texture.estimators import HistogramEstimator, Histograms
 
@@ -103,8 +104,16 @@ class WordMerger(TransformerMixin, HistogramEstimator):
         evidence_: The log Bayes factor for separate classes, with 1, 2, 3 … words left.
     """
 
+    groups_: Int[np.ndarray, " bins"]
+    n_words_: int
+    evidence_: Float[np.ndarray, " bins"]
+
     def __init__(self, n_words: int | Literal["auto"] = "auto") -> None:
         self.n_words = n_words
+
+    def check_relations(self) -> None:
+        checked_count(self.n_words_, "n_words_", 1, len(self.groups_))
+        require(set(self.groups_) == set(range(self.n_words_)), "the groups do not fit the number of words")
 
     def fit(self, X: Any, y: Any) -> "WordMerger":
         """Choose the merges from the histograms `X` and their labels `y`."""
@@ -134,6 +143,10 @@ class GaussianClasses(HistogramClassifier):
 
     It keeps two numbers for each class and word, and no training image. Classes count as equally likely.
     """
+
+    degrees_: Float[np.ndarray, " classes"]
+    means_: Float[np.ndarray, "classes bins"]
+    spreads_: Float[np.ndarray, "classes bins"]
 
     def fit(self, X: Any, y: Any) -> "GaussianClasses":
         """Learn from the histograms `X` and their labels `y`."""

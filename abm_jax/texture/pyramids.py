@@ -10,16 +10,23 @@ from jaxtyping import Array, Float
 
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImageLike, load_image
+from abm_jax.learning.engine import checked_count
 from abm_jax.saving import Savable
+from abm_jax.soundness import Sound, require
 
 _TAPS = tuple(2**0.5 * tap / 16 for tap in (1, 4, 6, 4, 1))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class GaussianPyramid(Drawable, Savable):
+class GaussianPyramid(Drawable, Savable, Sound):
     """Ever smaller and more blurred copies of an image. Each level is twice as bright as the one before."""
 
     levels: tuple[Float[np.ndarray, "_rows _cols"], ...]
+
+    def check_relations(self) -> None:
+        require(len(self.levels), "the pyramid has no levels")
+        shapes = np.array([level.shape for level in self.levels])
+        require(shapes[1:] == (shapes[:-1] + 1) // 2, "each level must be half the size of the one before")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join('×'.join(map(str, x.shape)) for x in self.levels)})"
@@ -35,13 +42,6 @@ class LaplacianPyramid(GaussianPyramid):
     def reconstruct(self) -> Float[np.ndarray, "rows cols"]:
         """The image: expand and add, from coarse to fine."""
         return np.asarray(_collapse(self.levels))
-
-
-def check_count(name: str, count: int, least: int, most: int, condition: str = "") -> int:
-    """Return an option that must be a whole number in a range, or say what is wrong with it."""
-    if not isinstance(count, int | np.integer) or not least <= count <= most:
-        raise ValueError(f"{name} must be a whole number from {least} to {most}{condition}, not {count!r}")
-    return int(count)
 
 
 def _blur(image: Float[Array, "rows cols"]) -> Float[Array, "rows cols"]:
@@ -73,8 +73,8 @@ def _collapse(levels: tuple[Array, ...]) -> Float[Array, "rows cols"]:
 def _build(image: ImageLike, n_levels: int | None, differences: bool) -> tuple[np.ndarray, ...]:
     grey = load_image(image)
     most = 1 + (min(grey.shape) // len(_TAPS)).bit_length()
-    condition = " for {}×{} pixels".format(*grey.shape)
-    n_levels = most if n_levels is None else check_count("n_levels", n_levels, 1, most, condition)
+    name = "for {}×{} pixels, n_levels".format(*grey.shape)
+    n_levels = most if n_levels is None else checked_count(n_levels, name, 1, most)
     return tuple(map(np.asarray, _levels(grey, n_levels, differences)))
 
 

@@ -2,18 +2,18 @@
 
 import dataclasses
 import os
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from PIL import Image
 
 from abm_jax.drawable import Drawable
-from abm_jax.files import atomic_write
+from abm_jax.image_files import write_image
 from abm_jax.images import ImageLike, checked_size, load_channels
+from abm_jax.learning.engine import checked_count
+from abm_jax.parallel import round_up
 from abm_jax.saving import Savable
-from abm_jax.texture.pyramids import check_count
+from abm_jax.soundness import Sound, require
 
 MIN_SIDE_PX = 16
 MAX_PIXELS = 2048**2
@@ -21,7 +21,7 @@ _NO_VARIANCE = 1e-8  # of a colour component, as a share of the first one's
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class TextureSample(Drawable, Savable):
+class TextureSample(Drawable, Savable, Sound):
     """A new image, the example that it imitates, and its method's error after each iteration.
 
     Both images are (rows, cols), or (rows, cols, 3) in colour, and have one range of values.
@@ -32,6 +32,14 @@ class TextureSample(Drawable, Savable):
     errors: Float[np.ndarray, " iterations"]
     method: str
 
+    may_be_empty = ("iterations",)
+
+    def check_relations(self) -> None:
+        channels = {self.image.shape[2:], self.example.shape[2:]}
+        require(
+            channels in ({()}, {(3,)}), "the image and its example must both be grey, or both have 3 channels"
+        )
+
     def __repr__(self) -> str:
         shape = "×".join(map(str, self.image.shape))
         error = f", error {self.errors[-1]:.2g}" if len(self.errors) else ""
@@ -40,17 +48,7 @@ class TextureSample(Drawable, Savable):
     def save_image(self, path: str | os.PathLike) -> None:
         """Write 8 bits a channel, in the format of the name's suffix. A range beyond 0..1 is scaled."""
         low, high = min(self.example.min(), 0), max(self.example.max(), 1)
-        picture = Image.fromarray(np.rint(255 * (self.image - low) / (high - low)).astype(np.uint8))
-        with atomic_write(path) as file:
-            picture.save(file, image_format(path), quality=95)
-
-
-def image_format(path: str | os.PathLike) -> str:
-    """Pillow's name for the format that a file's suffix stands for."""
-    name = Image.registered_extensions().get(Path(path).suffix.lower())
-    if name not in Image.SAVE:
-        raise ValueError(f"cannot tell in which format to write {path}; give a name ending in .png")
-    return name
+        write_image(np.rint(255 * (self.image - low) / (high - low)).astype(np.uint8), path)
 
 
 class Request(NamedTuple):
@@ -79,7 +77,12 @@ class Request(NamedTuple):
 
     def canvas(self, least_px: int, step_px: int = 2) -> tuple[int, int]:
         """The size to work at: that of the sample, enlarged to suit a pyramid."""
-        rows, cols = (-(-max(side, least_px) // step_px) * step_px for side in self.size)
+        rows, cols = (round_up(max(side, least_px), step_px) for side in self.size)
+        if rows * cols > 2 * MAX_PIXELS:
+            raise ValueError(
+                "a sample of {}×{} pixels is too narrow for its length: ".format(*self.size)
+                + f"it would be made at {rows}×{cols}, far over the limit of 2048×2048"
+            )
         return rows, cols
 
     def components(self) -> tuple[Float[np.ndarray, "n rows cols"], Float[np.ndarray, "n channels"]]:
@@ -109,4 +112,4 @@ class Request(NamedTuple):
 
 def generator(seed: int) -> np.random.Generator:
     """The random numbers of one synthesis."""
-    return np.random.default_rng(check_count("seed", seed, 0, 2**64 - 1))
+    return np.random.default_rng(checked_count(seed, "seed", 0, 2**64 - 1))

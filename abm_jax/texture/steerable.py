@@ -16,14 +16,16 @@ from jaxtyping import Array, Complex, Float, Inexact
 
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImageLike, load_image
+from abm_jax.learning.engine import checked_count
 from abm_jax.saving import Savable
-from abm_jax.texture.pyramids import check_count
+from abm_jax.soundness import Sound, require
 
 MAX_ORIENTATIONS = 16
+MAX_MEGAPIXELS = 64
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class SteerablePyramid(Drawable, Savable):
+class SteerablePyramid(Drawable, Savable, Sound):
     """Oriented bands from fine to coarse, between two residuals. Each scale has 4 times the last one's gain.
 
     Band k of K varies along the direction k π / K, clockwise on screen: band 0 holds vertical edges.
@@ -32,6 +34,11 @@ class SteerablePyramid(Drawable, Savable):
     highpass: Float[np.ndarray, "rows cols"]
     bands: tuple[Inexact[np.ndarray, "orientations _rows _cols"], ...]
     lowpass: Float[np.ndarray, "_rows _cols"]
+
+    def check_relations(self) -> None:
+        shapes = np.array([part.shape[-2:] for part in (*self.bands, self.lowpass)])
+        halved = -(-np.array(self.highpass.shape) >> np.arange(len(shapes))[:, None])
+        require(shapes == halved, "each scale must be half the size of the one before")
 
     def __repr__(self) -> str:
         rows, cols = self.highpass.shape
@@ -92,6 +99,10 @@ def _kept(side: int, kept: int) -> np.ndarray:
 
 def frequencies(shape: tuple[int, ...], scale: int) -> Frequencies:
     """The frequencies of an image of `shape` that remain after halving it `scale` times."""
+    if math.prod(shape) > MAX_MEGAPIXELS * 10**6:
+        raise ValueError(
+            "{}×{} pixels is over a steerable pyramid's limit of {} megapixels".format(*shape, MAX_MEGAPIXELS)
+        )
     down, across = (
         np.fft.ifftshift(np.linspace(-1, 1, side, endpoint=False))[_kept(side, -(-side >> scale))]
         for side in shape
@@ -170,9 +181,9 @@ def steerable_pyramid(
     The real and imaginary parts of a complex band are a quadrature pair. Borders wrap around.
     """
     grey = load_image(image)
-    most, condition = most_scales(grey.shape), " for {}×{} pixels".format(*grey.shape)
-    n_scales = most if n_scales is None else check_count("n_scales", n_scales, 0, most, condition)
-    check_count("n_orientations", n_orientations, 2 if is_complex else 1, MAX_ORIENTATIONS)
+    most, name = most_scales(grey.shape), "for {}×{} pixels, n_scales".format(*grey.shape)
+    n_scales = most if n_scales is None else checked_count(n_scales, name, 0, most)
+    checked_count(n_orientations, "n_orientations", 2 if is_complex else 1, MAX_ORIENTATIONS)
     bank = filter_bank(grey.shape, n_scales, n_orientations, is_complex)
     highpass, *bands, lowpass = map(np.asarray, decompose(grey, bank, is_complex))
     return SteerablePyramid(highpass[0].real, tuple(bands), lowpass[0].real)

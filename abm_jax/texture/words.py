@@ -9,6 +9,7 @@ from sklearn.base import TransformerMixin
 from sklearn.cluster import KMeans
 from sklearn.utils.validation import check_is_fitted
 
+from abm_jax.binning import histograms, nearest_centres
 from abm_jax.images import (
     ImageLike,
     ImagesLike,
@@ -21,10 +22,12 @@ from abm_jax.images import (
 from abm_jax.learning.engine import checked_count
 from abm_jax.parallel import thread_map
 from abm_jax.progress import progress_bar
+from abm_jax.soundness import require
 from abm_jax.texture.banks import MAX_SIDE_PX
 from abm_jax.texture.descriptors import (
     DESCRIPTORS,
     MIN_SIDE_PX,
+    N_FEATURES,
     Picture,
     Vectors,
     grid_points,
@@ -35,19 +38,8 @@ from abm_jax.texture.estimators import Histograms, SavableEstimator
 MAX_WORDS = 10_000
 _VOCABULARY_IMAGES = 100  # of more training images, a random sample of so many feeds k-means
 _SAMPLES_PER_WORD, _LEAST_SAMPLES, _KMEANS_STEPS = 40, 20_000, 10
-_CHUNK = 1024
 
 Places = Float[np.ndarray, "points 2"]
-
-
-def nearest_words(vectors: Vectors, vocabulary: Vectors) -> Int[np.ndarray, " points"]:
-    """The index of the word nearest to each vector."""
-    halves, words = (vocabulary**2).sum(axis=1) / 2, np.empty(len(vectors), int)
-    for first in range(0, len(vectors), _CHUNK):
-        closeness = vectors[first : first + _CHUNK] @ vocabulary.T
-        closeness -= halves
-        words[first : first + _CHUNK] = closeness.argmax(axis=1)
-    return words
 
 
 def pyramid_histogram(
@@ -61,7 +53,7 @@ def pyramid_histogram(
     for level in range(n_levels):
         side, weight = 2**level, 2.0 ** (max(level, 1) - n_levels)
         cells = (places * side).astype(int) @ [side, 1]
-        levels.append(weight * np.bincount(cells * n_words + words, minlength=side**2 * n_words))
+        levels.append(weight * histograms(cells, words, (side**2, n_words)).ravel())
     return np.concatenate(levels) / max(len(words), 1)
 
 
@@ -88,6 +80,8 @@ class BagOfWords(TransformerMixin, SavableEstimator):
     Attributes:
         vocabularies_: For each descriptor, an array of (words, features).
     """
+
+    vocabularies_: tuple[Float[np.ndarray, "words _features"], ...]
 
     def __init__(
         self,
@@ -122,6 +116,19 @@ class BagOfWords(TransformerMixin, SavableEstimator):
         checked_count(self.n_words, "n_words", 2, MAX_WORDS)
         checked_count(self.n_levels, "n_levels", 1, 4)
         checked_count(self.max_side_px, "max_side_px", MIN_SIDE_PX, MAX_SIDE_PX)
+
+    def check_relations(self) -> None:
+        self._check_parameters()
+        widths = [vocabulary.shape[1] for vocabulary in self.vocabularies_]
+        require(
+            widths == [N_FEATURES[name] for name in self._names],
+            "the vocabularies do not fit the descriptors",
+        )
+
+    @property
+    def n_bins(self) -> int:
+        """The length of a fitted bag's histograms."""
+        return sum(map(len, self.vocabularies_)) * (4**self.n_levels - 1) // 3
 
     def pictures(self, images: ImagesLike) -> list[Picture]:
         """The images as this bag reads them: within `max_side_px`, and grey except for "winn"."""
@@ -199,7 +206,7 @@ class BagOfWords(TransformerMixin, SavableEstimator):
         places, vectors = self._describe(picture)
         parts = []
         for index, vocabulary in enumerate(self.vocabularies_):
-            words = nearest_words(vectors[index], vocabulary) if vectors else np.empty(0, int)
+            words = nearest_centres(vectors[index], vocabulary) if vectors else np.empty(0, int)
             parts.append(pyramid_histogram(words, places, len(vocabulary), self.n_levels))
         return np.concatenate(parts, dtype=np.float32) / len(parts)
 
@@ -215,4 +222,4 @@ class BagOfWords(TransformerMixin, SavableEstimator):
             raise ValueError('"sift" is too slow for every pixel; use "dense-sift"')
         picture = self.pictures(image)[0]
         vectors = DESCRIPTORS[self._names[0]](picture, grid_points(picture.shape, 1))
-        return nearest_words(vectors, self.vocabularies_[0]).reshape(picture.shape[:2])
+        return nearest_centres(vectors, self.vocabularies_[0]).reshape(picture.shape[:2])

@@ -16,6 +16,7 @@ from abm_jax import datasets
 from abm_jax.cli import main
 from abm_jax.parsing import Candidate, agreement, benchmark, parse, prepare
 from abm_jax.parsing.candidates import gaussian_cost
+from tests.test_fuzzed_files import ROUNDS, refusals, with_an_odd_value, with_odd_bytes
 
 QUICK = {"n_moves": 1600, "n_atoms": 120}
 
@@ -254,3 +255,38 @@ def test_on_the_berkeley_benchmark():
         photos.colours, photos.masks, scale=[300], sigma=[1.5], min_size=[1000]
     )
     assert ours.covering > max(peer.covering, 0.6) and ours.vi < peer.vi
+
+
+def test_a_damaged_graph_is_usable_or_refused_by_name(blot, tmp_path, rng):
+    def use(path):
+        loaded = abm.parsing.load(path)
+        assert repr(loaded) and loaded.synthesise().shape[:2] == loaded.grid_labels.shape
+        assert [loaded.original_box(part) for part in (*loaded.regions, *loaded.objects)]
+        assert loaded.log_odds.ndim == 1
+
+    for result in (blot, parse(four_surfaces()[0], n_parses=1, **QUICK)):
+        result.save(path := tmp_path / "PARSE.JSON")
+        graph = json.loads(path.read_bytes())
+        graph["trace"] = graph["trace"][:2]
+        contents = [with_odd_bytes(path.read_bytes(), rng) for _ in range(ROUNDS // 6)]
+        contents += [json.dumps(with_an_odd_value(graph, rng)).encode() for _ in range(ROUNDS // 3)]
+        assert 0 < refusals(path, use, contents) < len(contents)
+
+
+def test_a_small_graph_cannot_ask_for_huge_maps(blot, tmp_path):
+    blot.save(path := tmp_path / "parse.json")
+    vast = json.loads(path.read_text()) | {"shape": [10**4] * 2, "runs": {"labels": [0], "lengths": [10**8]}}
+    path.write_text(json.dumps(vast | {"alternatives": [vast] * 3}))
+    with pytest.raises(ValueError, match=r"parse.json.*limit of 250 megapixels"):
+        abm.load(path)
+
+
+def test_the_command_writes_over_no_input_and_no_other_photographs_files(tmp_path):
+    photos = [tmp_path / name for name in ("a.png", "a.labels.png", "other/a.png")]
+    photos[2].parent.mkdir()
+    for index, path in enumerate(photos):
+        Image.new("L", (8, 8 + index)).save(path)
+    before = [path.read_bytes() for path in photos]
+    assert main(["parse", *map(str, photos), "-o", str(tmp_path), "--moves", "8"]) == 0
+    assert [path.read_bytes() for path in photos] == before
+    assert sorted(len(abm.load(path).labels) for path in tmp_path.glob("*.json")) == [8, 9, 10]

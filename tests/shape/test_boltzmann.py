@@ -1,5 +1,6 @@
 """Training, resuming, saving and drawing a Shape Boltzmann Machine, and the widget that completes shapes."""
 
+import io
 import itertools
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from PIL import Image
 import abm_jax as abm
 from abm_jax import datasets, plot
 from abm_jax.shape import checkpoints, imputation_scores, nearest, peers, train_machine
+from tests.damage import check_damaged_copies
+from tests.test_fuzzed_files import ROUNDS, refusals, with_odd_bytes
 
 SMALL = {"n_hidden": 32, "n_top": 4, "overlap_px": 2, "n_updates": (400, 200, 400), "learning_rate": 0.03}
 
@@ -184,3 +187,38 @@ def test_a_short_run_on_horses_beats_the_mean_and_a_small_factor_analysis():
         peers.factor_imputation_scores(each, test).mean() for each in (peers.mean_shape(train), factors)
     )
     assert mean + 10 < factored < score
+
+
+def test_damaged_files(machine, tmp_path, rng):
+    check_damaged_copies(machine, lambda own: own.sample(1, n_sweeps=1), tmp_path, rng)
+    check_damaged_copies(machine.sample(2), lambda own: nearest(own, own.likeliest), tmp_path, rng)
+
+
+def test_a_damaged_checkpoint_is_refused_or_gives_the_same_result(tmp_path, rng):
+    def resume(path):
+        start = np.zeros(2000)
+        end = checkpoints.resumable(np.add, start, 3, checkpoint=path, inputs=(), description="Sum")
+        np.testing.assert_array_equal(end, start + 3)
+
+    resume(path := tmp_path / "progress.npz")
+    whole, arrays = path.read_bytes(), dict(np.load(io.BytesIO(path.read_bytes())))
+
+    def packed(save=np.savez, **changes):
+        save(buffer := io.BytesIO(), **{k: v for k, v in (arrays | changes).items() if v is not None})
+        return buffer.getvalue()
+
+    hopeless = [
+        b"",
+        whole.replace(b"(2000,)", b"(1000,)"),
+        packed(arr_0=None),
+        packed(done=-1),
+        packed(done=9),
+    ]
+    hopeless.append(packed(np.savez_compressed, more=np.zeros(10**6)))
+    assert refusals(path, resume, hopeless) == len(hopeless)
+    assert refusals(path, resume, (with_odd_bytes(whole, rng) for _ in range(ROUNDS // 3)))
+
+
+def test_too_many_chains_are_refused_before_they_are_made(machine):
+    with pytest.raises(ValueError, match="10,000 chains × 60 pixels are over the limit"):
+        imputation_scores(machine, figures().repeat(20, axis=0), n_chains=10_000)

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
@@ -6,6 +8,7 @@ from skimage import data
 from abm_jax import datasets
 from abm_jax.images import load_colour, load_image
 from abm_jax.shape.masks import load_mask, load_masks, load_pairs, mask_list, resize_labels
+from tests.test_fuzzed_files import ROUNDS, refusals, with_odd_bytes
 
 ROWS, COLS = np.mgrid[:48, :64]
 DISC = (ROWS - 20) ** 2 + (COLS - 30) ** 2 < 15**2
@@ -140,3 +143,26 @@ def test_masks_and_colours_follow_a_pasted_photograph():
     scene = datasets.pasted(discs, [np.zeros((9, 9))], size=(100, 120), scale_range=(1.5, 1.5))
     assert scene.masks[0].sum() == pytest.approx(DISC.sum() * 1.5**2, rel=0.03)
     assert (scene.masks[0] == (scene.colours[0][..., 0] > 0.5)).all()
+
+
+@pytest.mark.parametrize(
+    ("mode", "name"),
+    [("L", "m.png"), ("P", "M.PNG"), ("RGBA", "m.png"), ("L", "m.JPG"), ("P", "m.gif"), ("1", "m.bmp")],
+)
+def test_a_damaged_mask_in_a_folder_is_read_or_named(tmp_path, rng, mode, name):
+    def read(path):
+        for parts in (False, True):
+            (labels,) = mask_list(path.parent, parts=parts)
+            assert labels.ndim == 2 and labels.dtype == np.uint8 and labels.max() < 32
+
+    grey(255 * DISC).convert(mode).save(path := tmp_path / name)
+    np.testing.assert_array_equal(mask_list(tmp_path)[0], DISC)
+    whole = path.read_bytes()
+    with warnings.catch_warnings(action="ignore"):  # Pillow's, about what it could still read
+        assert refusals(path, read, (with_odd_bytes(whole, rng) for _ in range(ROUNDS // 10)))
+
+
+def test_masks_are_counted_by_their_headers(tmp_path):
+    Image.new("1", (4000, 4000)).save(path := tmp_path / "mask.png")
+    with pytest.raises(ValueError, match="251 images are past the limit"):
+        mask_list([path] * 251)

@@ -12,6 +12,7 @@ from abm_jax import datasets, plot, shape
 from abm_jax.plot import segmentation as pictures
 from abm_jax.shape import factored_training
 from abm_jax.shape.parts import medoids
+from tests.damage import check_damaged_copies
 
 PEOPLE = datasets.walkers(32)
 TRAIN, TEST = PEOPLE[:24], PEOPLE[24:]
@@ -187,3 +188,16 @@ def test_unseen_horses_are_segmented_better_than_by_the_mean_mask():
     train, test = (horses[side] for side in shape.split_groups(shape.repeat_groups(horses), 60))
     accuracy = shape.pixel_accuracies(shape.train_factored(train).segment(test), test).mean()
     assert accuracy > max(0.873, shape.pixel_accuracies(shape.mean_mask(train, test), test).mean())
+
+
+def test_damaged_files(supervised, parts_model, tmp_path, rng):
+    check_damaged_copies(supervised, lambda own: own.segment(TEST[:1], n_sweeps=1), tmp_path, rng)
+    check_damaged_copies(parts_model, lambda own: own.top_seeds(TEST[:1]), tmp_path, rng)
+    found = supervised.segment(TEST[:1], n_sweeps=1)[0]
+    check_damaged_copies(found, lambda own: pictures.painted(own.probabilities) + own.photo, tmp_path, rng)
+
+
+def test_too_much_is_refused_before_any_photograph_is_read(tmp_path):
+    (path := tmp_path / "unreadable.png").touch()
+    with pytest.raises(ValueError, match="2,000 photographs × 16,384 cells × 64 colours are over the limit"):
+        shape.train_factored([path] * 2000, grid=(128, 128))

@@ -63,7 +63,7 @@ def test_a_pyramid_saves_and_draws(kind, tmp_path):
 @pytest.mark.parametrize(
     ("build", "options", "message"),
     [
-        (texture.laplacian_pyramid, {"n_levels": 4}, "1 to 3 for 16×22"),
+        (texture.laplacian_pyramid, {"n_levels": 4}, "16×22 pixels, n_levels .* 1 to 3"),
         (texture.steerable_pyramid, {"n_scales": 1.5}, "whole number"),
         (texture.steerable_pyramid, {"n_orientations": 1, "is_complex": True}, "2 to 16"),
     ],

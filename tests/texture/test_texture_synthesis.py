@@ -198,3 +198,15 @@ def test_the_authors_textures():
     (skin,) = examples.select("reptil_skin")
     # plenoptic's recipe ends at 0.006 after about 1000 evaluations.
     assert texture.portilla_simoncelli(skin, tolerance=0.006, n_iterations=200).errors[-1] <= 0.006
+
+
+@pytest.mark.parametrize("method", [texture.heeger_bergen, texture.portilla_simoncelli])
+def test_a_thin_sample_is_judged_by_the_size_at_which_it_is_made(method):
+    with pytest.raises(ValueError, match="too narrow for its length"):
+        method(data.grass()[:128, :128], size=(1, 2048**2))
+
+
+@pytest.mark.parametrize("measure", [texture.steerable_pyramid, texture.statistics])
+def test_a_huge_image_gets_no_pyramid(measure):
+    with pytest.raises(ValueError, match="limit of 64 megapixels"):
+        measure(np.broadcast_to(np.float32(0), (8192, 8192)))

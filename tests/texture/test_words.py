@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 
 import abm_jax as abm
 from abm_jax import plot, texture
+from abm_jax.binning import nearest_centres
 from abm_jax.texture import descriptors, words
 
 
@@ -79,7 +80,7 @@ def test_pyramid_histograms_count_words_by_cell():
 def test_the_nearest_word_is_nearest(rng):
     vectors, vocabulary = rng.normal(size=(1500, 5)), rng.normal(size=(9, 5))
     expected = spatial.distance.cdist(vectors, vocabulary).argmin(axis=1)
-    np.testing.assert_array_equal(words.nearest_words(vectors, vocabulary), expected)
+    np.testing.assert_array_equal(nearest_centres(vectors, vocabulary), expected)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from abm_jax.parallel import thread_map
 from abm_jax.parsing.objects import windows
 from abm_jax.parsing.objects.windows import Features, Size
 from abm_jax.progress import progress_bar
+from abm_jax.soundness import Sound, require
 
 CONTEXT = 1.5  # a training example shows this much of its surroundings, at twice the window's resolution
 
@@ -50,7 +51,7 @@ class Background(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Cascade:
+class Cascade(Sound):
     """Boosted stumps that give up on a window as soon as its running vote falls too low.
 
     Attributes:
@@ -66,6 +67,14 @@ class Cascade:
     floors: Float[np.ndarray, " blocks"]
     slope: float = 2.0
     even_vote: float = 0.0
+
+    def check_relations(self) -> None:
+        require(len(self.features) == len(self.stumps), "each stump needs one feature")
+        require(
+            len(self.floors) == -(-len(self.stumps) // _BLOCK),
+            f"each block of {_BLOCK} stumps needs one floor",
+        )
+        require(windows.fit_window(self.features, self.size), "a feature lies outside the window")
 
     def __repr__(self) -> str:
         return f"Cascade({len(self.stumps)} stumps on windows of {self.size[0]}×{self.size[1]})"

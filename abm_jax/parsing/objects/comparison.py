@@ -9,11 +9,12 @@ from jaxtyping import Float, Int
 
 from abm_jax import parsing
 from abm_jax.detection.suppression import areas, intersections, suppress
+from abm_jax.drawable import Drawable
 from abm_jax.evaluation import iou
 from abm_jax.images import ImagesLike
 from abm_jax.parsing.objects import text, windows
 from abm_jax.parsing.objects.faces import FaceModel
-from abm_jax.parsing.objects.model import ObjectModel, Pictured
+from abm_jax.parsing.objects.model import ObjectModel
 from abm_jax.progress import progress_bar
 from abm_jax.recognition.boxes import boxed_photos
 
@@ -24,7 +25,7 @@ _RANKINGS = ("AdaBoost alone", "parse", "before the chain", "generative model al
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Pictured):
+class Comparison(Drawable):
     """False alarms at equal recall.
 
     Attributes:
@@ -38,6 +39,8 @@ class Comparison(Pictured):
     false_alarms: dict[str, Int[np.ndarray, " found"]]
     n_objects: int
     n_images: int
+
+    plots_module = ObjectModel.plots_module
 
     @property
     def recall(self) -> Float[np.ndarray, " found"]:

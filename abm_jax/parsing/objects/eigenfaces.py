@@ -6,6 +6,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy import ndimage
 
+from abm_jax.soundness import Sound, require
+
 SIDE_PX = 20
 N_COMPONENTS = 160
 LIGHTING_SIGMA_PX = 2.5
@@ -32,7 +34,7 @@ def unlit(patches: Windows) -> tuple[Vectors, Windows, Windows]:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Eigenspace:
+class Eigenspace(Sound):
     """A mean, principal components with their variances, falling, and the variance in other directions."""
 
     mean: Float[np.ndarray, " 400"]
@@ -48,6 +50,10 @@ class Eigenspace:
         variances = np.maximum(variances[::-1], 1e-3)
         components = np.ascontiguousarray(directions.T[::-1][:N_COMPONENTS])
         return cls(mean, components, variances[:N_COMPONENTS], float(variances[N_COMPONENTS:].mean()))
+
+    def check_relations(self) -> None:
+        require(len(self.components) == N_COMPONENTS, f"an eigenspace must have {N_COMPONENTS} components")
+        require(np.append(self.variances, self.noise) > 0, "an eigenspace's variances must be above 0")
 
     def __repr__(self) -> str:
         return f"Eigenspace({len(self.components)} components)"

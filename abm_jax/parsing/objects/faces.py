@@ -11,12 +11,13 @@ from jaxtyping import Float
 from scipy import ndimage
 
 from abm_jax.images import Grey
-from abm_jax.parsing.candidates import Candidate, gaussian_cost
+from abm_jax.parsing.candidates import Candidate, gaussian_cost, parameter_cost
 from abm_jax.parsing.objects import cascade, windows
 from abm_jax.parsing.objects.cascade import Window
 from abm_jax.parsing.objects.eigenfaces import LIGHTING_SIGMA_PX, N_COMPONENTS, SIDE_PX, Eigenspace, unlit
-from abm_jax.parsing.objects.model import ObjectModel, noise_cost, parameter_cost, pixel_box
+from abm_jax.parsing.objects.model import ObjectModel, noise_cost, pixel_box
 from abm_jax.parsing.picture import Picture
+from abm_jax.soundness import require
 
 SIZE = (SIDE_PX, SIDE_PX)
 
@@ -63,6 +64,10 @@ class FaceModel(ObjectModel):
     look_alikes: Eigenspace
     ratio_mean: float = 0.0
     ratio_spread: float = 25.0
+
+    def check_relations(self) -> None:
+        require(self.cascade.size == SIZE, f"the window of a face must be {SIZE}")
+        require(self.ratio_spread > 0, "ratio_spread must be above 0")
 
     def log_ratios(self, patches: Float[np.ndarray, "*windows 20 20"]) -> Float[np.ndarray, "*windows"]:
         """How much likelier each window is as a face than as a look-alike."""

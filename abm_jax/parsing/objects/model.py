@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import importlib
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -12,25 +11,20 @@ from scipy import ndimage, special
 
 from abm_jax.drawable import Drawable
 from abm_jax.images import Grey, ImageLike
-from abm_jax.parsing.candidates import NOISE_SIGMA, Candidate, gaussian_cost
+from abm_jax.learning.engine import checked_count
+from abm_jax.parsing.candidates import NOISE_SIGMA, Candidate, gaussian_cost, parameter_cost
 from abm_jax.parsing.objects import windows
 from abm_jax.parsing.objects.cascade import Cascade, Window
 from abm_jax.parsing.picture import Picture, prepare
 from abm_jax.saving import Savable
+from abm_jax.soundness import Sound
 
+MAX_WINDOWS = 1_000_000
 _LEAST_HEIGHT_PX = 8  # below it the photograph would be enlarged to many times its size
 
 
-class Pictured(Drawable):
-    """A result whose picture is registered on first use, so that other plots need not import this package."""
-
-    def figure(self) -> Any:
-        importlib.import_module("abm_jax.plot.parsing_objects")
-        return super().figure()
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ObjectModel(Savable, Pictured, abc.ABC):
+class ObjectModel(Savable, Drawable, Sound, abc.ABC):
     """A proposer: called with a photograph, it returns the candidates that `parse` chooses among.
 
     Attributes:
@@ -45,11 +39,12 @@ class ObjectModel(Savable, Pictured, abc.ABC):
     min_height_px: float | None = None
     max_windows: int = 100
 
+    plots_module = "abm_jax.plot.parsing_objects"
+
     def __post_init__(self) -> None:
         if self.min_height_px is not None and not _LEAST_HEIGHT_PX <= self.min_height_px < math.inf:
             raise ValueError(f"min_height_px must be {_LEAST_HEIGHT_PX} or more, not {self.min_height_px}")
-        if not (isinstance(self.max_windows, int | np.integer) and self.max_windows >= 1):
-            raise ValueError(f"max_windows must be a whole number from 1, not {self.max_windows!r}")
+        checked_count(self.max_windows, "max_windows", 1, MAX_WINDOWS)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.cascade.stumps)} stumps)"
@@ -86,11 +81,6 @@ def onto_pixels(values: Grey, spanning: Any, box: tuple[int, int, int, int]) -> 
     start, stop = np.split(np.asarray(spanning, float), 2)
     own = (box - np.tile(start, 2)) * np.tile(values.shape / (stop - start), 2)
     return windows.cut(values, own, (box[2] - box[0], box[3] - box[1]))
-
-
-def parameter_cost(count: float, n_pixels: float) -> float:
-    """The nats for so many numbers, each as precise as the pixels can tell."""
-    return count * math.log(n_pixels + 1) / 2
 
 
 def _histogram_cost(values: np.ndarray) -> float:

@@ -16,6 +16,7 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from abm_jax.parsing.objects import lettering, windows
+from abm_jax.soundness import Sound, require
 
 N_CONTROL_POINTS = 25
 
@@ -158,7 +159,7 @@ def deform(outline: Outline, edge: Float[np.ndarray, "points 4"]) -> tuple[Outli
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Alphabet:
+class Alphabet(Sound):
     """The outline templates.
 
     Attributes:
@@ -176,6 +177,14 @@ class Alphabet:
 
     def __len__(self) -> int:
         return len(self.characters)
+
+    def check_relations(self) -> None:
+        counts = {len(self), len(self.fonts), len(self.aspects), len(self.starts) - 1}
+        require(len(counts) == 1, "each template needs a character, a font, an aspect and a start")
+        in_order = np.diff(self.starts.astype(int), prepend=-1, append=len(self.boundaries) + 1) > 0
+        require(in_order, "each template needs boundaries of its own")
+        require(abs(self.boundaries - 0.5) < 1, "a control point lies far outside its frame")
+        require(self.aspects > 0, "the aspects must be above 0")
 
     def __repr__(self) -> str:
         return f"Alphabet({len(set(self.characters))} characters in {len(set(self.fonts))} fonts)"

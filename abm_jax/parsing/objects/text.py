@@ -12,14 +12,15 @@ from scipy import ndimage
 from abm_jax.detection.suppression import areas, intersections
 from abm_jax.evaluation import iou
 from abm_jax.images import Grey
-from abm_jax.parsing.candidates import Candidate
+from abm_jax.parsing.candidates import Candidate, parameter_cost
 from abm_jax.parsing.objects import windows
 from abm_jax.parsing.objects.binarisation import Blot, blots
 from abm_jax.parsing.objects.cascade import Window
-from abm_jax.parsing.objects.model import ObjectModel, noise_cost, onto_pixels, parameter_cost, pixel_box
+from abm_jax.parsing.objects.model import ObjectModel, noise_cost, onto_pixels, pixel_box
 from abm_jax.parsing.objects.outlines import Alphabet
 from abm_jax.parsing.picture import Picture
 from abm_jax.parsing.regions import surface_terms
+from abm_jax.soundness import require
 
 SIZE = (16, 30)
 LINE = (0.75, 1.0)  # the share of a window that its line of text fills
@@ -88,6 +89,9 @@ class TextModel(ObjectModel):
     """Finds level lines of print, and explains their letters by the `alphabet`; from `train_text`."""
 
     alphabet: Alphabet
+
+    def check_relations(self) -> None:
+        require(self.cascade.size == SIZE, f"the window of text must be {SIZE}")
 
     def explain(self, picture: Picture, found: Sequence[Window]) -> list[Candidate]:
         """A letter for each distinct blot. It belongs to the best window that shows it."""

@@ -107,6 +107,12 @@ def random_features(size: Size, count: int, rng: np.random.Generator) -> Feature
     return np.concatenate([channels[..., None], np.stack([first, second], axis=1)], axis=-1)
 
 
+def fit_window(features: Features, size: Size) -> bool:
+    """Whether all the features can be read in a window of this size."""
+    rows, cols = size[0] - 2, size[1] - 2
+    return bool(((features >= 0) & (features <= [_N_CHANNELS - 1, rows, cols, rows, cols])).all())
+
+
 def pyramid(image: Grey, size: Size, first_scale: float) -> Iterator[tuple[float, Grey]]:
     """Each scale at which a window fits, with the image shrunk by it."""
     picture, scale = Image.fromarray(np.asarray(image, np.float32)), first_scale

@@ -14,6 +14,7 @@ from abm_jax.evaluation import iou
 from abm_jax.images import resize
 from abm_jax.parsing import objects
 from abm_jax.parsing.objects import lettering, training, windows
+from tests.damage import check_damaged_copies
 
 EFFORT = 0.2
 BRIEF = {"n_moves": 1500, "n_atoms": 150}
@@ -184,3 +185,10 @@ def test_the_parse_rejects_false_text_in_real_photographs(text_model):
     photos = abm.datasets.load("text", max_side_px=480)[1:13:2]
     comparison = objects.compare(text_model, photos, photos.boxes)
     assert comparison.recall[-1] > 0.6 and comparison.ratio() <= 0.5
+
+
+def test_damaged_files(face_model, text_model, scene, tmp_path, rng):
+    photo, boxes = scene
+    for model, (top, left, bottom, right) in zip((face_model, text_model), boxes.astype(int), strict=True):
+        part = photo[top:bottom, left:right]
+        check_damaged_copies(model, lambda own, part=part: own.replace(max_windows=1)(part), tmp_path, rng)
