@@ -11,6 +11,7 @@ from abm_jax.core.background import MAX_WEIGHT, Background, log_likelihood_ratio
 from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.core.elements import Elements
 from abm_jax.core.pooling import trace_back
+from abm_jax.detection.pyramid import Pyramid
 from abm_jax.drawable import Drawable
 from abm_jax.images import Grey, ImageLike, load_image, resize
 from abm_jax.learning.adaptive import own_background
@@ -18,18 +19,21 @@ from abm_jax.learning.background import pool_background
 from abm_jax.learning.engine import checked_count
 from abm_jax.learning.supervised import pursue_maps
 from abm_jax.learning.training_maps import TrainingMaps
+from abm_jax.parallel import round_up
 from abm_jax.saving import Savable
+from abm_jax.soundness import Sound, require
 from abm_jax.template import MAX_ELEMENTS
 
 PARTS = ("flat", "texture", "sketch")
 FLAT, TEXTURE, SKETCH = range(3)
 _N_LINKED = 3  # any texture has one strong stroke somewhere; few have three in line
+_BUCKET_PX = 128
 _CELL_RADII, _POOLED_CELLS = 4, 3
 _PRIOR_SHARE = 0.02  # of natural images in q, so that log Z is defined where a neighbourhood is blank
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Sketchability(Drawable, Savable):
+class Sketchability(Drawable, Savable, Sound):
     """A photograph divided into sketch, texture and flat parts.
 
     Attributes:
@@ -50,6 +54,8 @@ class Sketchability(Drawable, Savable):
     labels: Int[np.ndarray, "rows cols"]
     config: Config
 
+    may_be_empty = ("strokes",)
+
     @property
     def is_sketch(self) -> Bool[np.ndarray, " strokes"]:
         """Which strokes the surrounding texture fails to explain."""
@@ -60,8 +66,25 @@ class Sketchability(Drawable, Savable):
         """The share of the pixels that is flat, texture and sketch."""
         return {name: float(np.mean(self.labels == at)) for at, name in enumerate(PARTS)}
 
+    def check_relations(self) -> None:
+        known = (self.orientations >= 0) & (self.orientations < self.config.n_orientations)
+        require(known, "a stroke has an unknown orientation")
+
     def __repr__(self) -> str:
         return f"Sketchability({', '.join(f'{share:.0%} {name}' for name, share in self.shares.items())})"
+
+
+def _maps_and_strokes(grey: Grey, config: Config) -> tuple[np.ndarray, Elements]:
+    """SUM1, and the strokes that pursuit finds in it. Photographs of many shapes share the programs."""
+    level, (rows, cols) = Pyramid(grey, config).level(1.0), grey.shape
+    training = TrainingMaps(1, (round_up(rows, _BUCKET_PX), round_up(cols, _BUCKET_PX)), config)
+    training.sum1[0, :, :rows, :cols] = maps = level.sum1(level.region)
+    allowed = np.zeros(training.size, bool)
+    allowed[:rows, :cols] = True
+    room = min(2 * allowed.size // config.filter_radius**2, MAX_ELEMENTS)
+    picks = pursue_maps(training, np.ones(1), room, least_response=config.saturation / 2, allowed=allowed)
+    found = Elements(*(values[: 2 * grey.size // config.filter_radius**2] for values in picks.element))
+    return maps, trace_back(maps, found, config)[0]
 
 
 def _local_log_z(maps: np.ndarray, generic: Background, side: int, ceiling: float) -> np.ndarray:
@@ -122,11 +145,7 @@ def sketch_or_texture(
     if min(grey.shape) < 4 * radius:
         raise ValueError(f"at {grey.shape[0]}×{grey.shape[1]}, the image is under {4 * radius} pixels a side")
 
-    training = TrainingMaps.from_images(grey[None], config)
-    room = min(2 * grey.size // radius**2, MAX_ELEMENTS)
-    picks = pursue_maps(training, np.ones(1), room, least_response=config.saturation / 2)
-    maps = training.sum1[0]
-    strokes = trace_back(maps, picks.element, config)[0]
+    maps, strokes = _maps_and_strokes(grey, config)
     line = trace_back(
         maps, _along(strokes, 1.25 * radius * np.arange(1 - _N_LINKED, _N_LINKED), config), config
     )[1]

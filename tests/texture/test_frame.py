@@ -8,6 +8,7 @@ from scipy import ndimage
 import abm_jax as abm
 from abm_jax import plot, texture
 from abm_jax.texture import langevin
+from tests.damage import check_damaged_copies
 
 
 def streaks(shape, rng):
@@ -96,3 +97,14 @@ def test_a_lone_line_is_sketch_and_the_same_line_in_a_fence_is_texture(rng, tmp_
 def test_bad_input_is_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_damaged_files(model, tmp_path, rng):
+    check_damaged_copies(model, lambda own: own.sample(n_steps=1), tmp_path, rng)
+
+
+def test_photographs_of_other_proportions_share_the_programs(rng, compilations):
+    texture.sketch_or_texture(rng.random((60, 100)))
+    compilations.clear()
+    found = texture.sketch_or_texture(rng.random((90, 71)))
+    assert not compilations and found.rows.max() < 90 and found.cols.max() < 71
