@@ -6,6 +6,8 @@ from typing import Any
 
 import lazy_loader
 
+from abm_jax import executors  # noqa: F401 (notes this process before any fork)
+
 __version__ = "0.2.0"
 
 # Each name in __init__.pyi is imported on first use, so a program pays only for what it calls.
