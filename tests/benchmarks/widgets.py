@@ -58,6 +58,11 @@ def builders(times=1):
         shapes = abm.shape.load_masks(datasets.walkers(40), size=(2 * round(16 * times**0.5),) * 2)
         return abm.shape.train_machine(shapes, n_updates=(20, 5, 5), progress=False), shapes
 
+    def completer(*given):  # with no pixel free, the sweeps would change no picture
+        widget = abm.widgets.ShapeCompleter(*given)
+        widget.erase_all()
+        return widget
+
     call, widgets = functools.partial, abm.widgets
     return {
         "explorer": lambda: call(widgets.DeformationExplorer, template(), scenes),
@@ -65,7 +70,7 @@ def builders(times=1):
         "browser": lambda: call(widgets.SumMaxBrowser, composition.split(template()), scenes),
         "viewer": lambda: call(widgets.EMViewer, clusters(), crops()),
         "editor": lambda: call(widgets.ScriptEditor, composition.egret_script(), scenes),
-        "completer": lambda: call(widgets.ShapeCompleter, *machine()),
+        "completer": lambda: call(completer, *machine()),
     }
 
 
