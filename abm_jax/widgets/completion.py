@@ -6,12 +6,14 @@ import ipywidgets
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
+from PIL import Image
 
 from abm_jax.plot.boltzmann import blended, label_colors
 from abm_jax.shape.machine import UNKNOWN, ShapeMachine, Shapes
 from abm_jax.widgets.base import Viewer
 from abm_jax.widgets.canvas import Canvas, fitted
 from abm_jax.widgets.controls import playable, row, slider
+from abm_jax.widgets.stamps import stamp
 
 _N_CHAINS, _MOST_SWEEPS = 8, 400
 _MOST_CELLS = 16  # along a side. Each is a widget, and the browser is slow to make many
@@ -161,6 +163,8 @@ class ShapeCompleter(Viewer):
 
 def _show(ax: Axes, picture: np.ndarray) -> None:
     rows, cols = picture.shape[:2]
-    ax.imshow(picture, interpolation="nearest")
+    colors = Image.fromarray((255 * picture).round().astype(np.uint8)).convert("RGBA")
+    enlarged = colors.resize((round(ax.bbox.width), round(ax.bbox.height)), Image.Resampling.NEAREST)
+    stamp(ax, np.array(enlarged), ax.bbox.min)
     ax.add_artist(Rectangle((-0.5, -0.5), cols, rows, fill=False, edgecolor="0.8", clip_on=False))
     ax.set(xlim=(-0.5, cols - 0.5), ylim=(rows - 0.5, -0.5))
