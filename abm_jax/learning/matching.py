@@ -135,7 +135,7 @@ class _Family:
         self._tables = jax.device_put(tables._replace(turns=self._turns))
         cells = -(-np.array([rows, cols]) // _CELL)
         shapes = (n_images, (rows + 2 * shift) * (cols + 2 * shift)), cells * _CELL, cells
-        self._maps = jax.device_put(_Maps(*(np.zeros((count, *own), np.float32) for own in shapes)))
+        self._maps = _Maps(*jax.device_put([np.zeros((count, *own), np.float32) for own in shapes]))
         self._ceilings, self._is_stale = np.full((count, *cells), np.inf), np.ones((count, *cells), bool)
 
     def measure(self, spectra: Array, least: float) -> None:
