@@ -13,8 +13,8 @@ from abm_jax.composition.scene import Scene
 from abm_jax.composition.splitting import split
 from abm_jax.core.elements import Elements
 from abm_jax.core.poses import anchor_to_centre, place
+from abm_jax.detection.regions import Region
 from abm_jax.detection.results import Detection
-from abm_jax.detection.tiles import Region
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImagesLike, image_list
 from abm_jax.learning.engine import checked_count

@@ -22,7 +22,8 @@ from abm_jax.composition.layout import Layout, Node
 from abm_jax.core.config import Config
 from abm_jax.core.elements import Elements, paste
 from abm_jax.core.scoring import GROUP, flat_index, shifted_sum
-from abm_jax.detection.tiles import QUANTA, Region
+from abm_jax.detection.regions import Region
+from abm_jax.detection.tiles import QUANTA
 from abm_jax.parallel import aligned_zeros, one_core_jit, round_up, scratch
 
 _BLOCK = 2048  # the positions scored together

@@ -16,11 +16,12 @@ from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.core.elements import Elements, joined
 from abm_jax.core.poses import Pose, anchor_to_centre
 from abm_jax.detection.pyramid import Pyramid, level_region, to_photo
+from abm_jax.detection.regions import Region, copy_overlap
 from abm_jax.detection.results import Detection, Strokes
 from abm_jax.detection.scanning import Peaks
 from abm_jax.detection.search import Match, search
 from abm_jax.detection.space import SearchSpace
-from abm_jax.detection.tiles import QUANTA, Region, copy_overlap, quantise
+from abm_jax.detection.tiles import QUANTA, quantise
 from abm_jax.images import ImageLike, load_image
 from abm_jax.parallel import one_core_jit, round_up, thread_map
 

@@ -59,6 +59,12 @@ def _pass(values: Array, radix: int, done: int) -> Array:
     return total
 
 
+def _passes(values: Array, radices: tuple[int, ...], first: int) -> Array:
+    for index in range(first, len(radices)):
+        values = stored(functools.partial(_pass, values, radices[index], math.prod(radices[:index])))
+    return values
+
+
 def _last_pass_squared(values: Array, radix: int, done: int) -> Float[Array, "radix done cols"]:
     """The squared magnitude of an inverse transform's last pass, whose two parts are never stored."""
     first = values.reshape(radix, done, 2, 1, -1)[0]
@@ -92,9 +98,9 @@ def _over_taps(spectra: Spectra, taps: Float[Array, "frequencies taps"], sign: i
 
 
 def column_energy(
-    padded: Float[Array, "rows padded_cols"], config: Config, out: Array | None = None
-) -> Float[Array, "orientations rows cols"]:
-    """Gabor energy of an image of a `fast_shape`, written over `out` if that is given.
+    padded: Float[Array, "rows padded_cols"], config: Config, out: Array | None = None, first: Array | int = 0
+) -> Float[Array, "planes rows cols"]:
+    """Gabor energy of an image of a `fast_shape`, written into `out` from plane `first` if that is given.
 
     The columns are those where a whole filter fits. Of the rows, the first and last `filter_radius` are
     meaningless, and left for whoever reads them to skip.
@@ -102,8 +108,9 @@ def column_energy(
     radius, count = config.filter_radius, config.n_orientations
     rows, cols = len(padded), padded.shape[1] - 2 * radius
     radices, taps = _radices(rows), _taps(config, rows)
-    transformed = jnp.fft.fft(padded, axis=0)[:, None]
-    spectra = jnp.where(np.array([[True], [False]]), transformed.real, transformed.imag)
+    # Of a real image, the inverse transform is the conjugate of the forward one.
+    inverse = _passes(padded[:, None] * np.array([[1], [0]], np.float32), radices, 0)
+    spectra = stored(lambda: inverse.reshape(rows, 2, -1) * np.array([[1], [-1]], np.float32))
 
     def fill_pair(pair: Array, out: Array) -> Array:
         # Lifted out of the loop, the sums of neighbours would be stored, and crowd the cache.
@@ -122,14 +129,12 @@ def column_energy(
                 )
                 return low + np.array([1, -1], np.float32)[:, None, None] * high
 
-            values = stored(first_pass)
-            for index, radix in enumerate(radices[1:-1], start=1):
-                values = stored(functools.partial(_pass, values, radix, math.prod(radices[:index])))
+            values = _passes(stored(first_pass), radices[:-1], 1)
             energy = _last_pass_squared(values, radices[-1], rows // radices[-1])
-            return paste(out, energy[None], (jnp.where(mirrored, count - pair, pair), 0, 0, 0))
+            return paste(out, energy[None], (first + jnp.where(mirrored, count - pair, pair), 0, 0, 0))
 
         return lax.fori_loop(0, jnp.where(2 * pair % count, 2, 1), fill, out)
 
-    by_pass = (count, radices[-1], rows // radices[-1], cols)
-    out = jnp.empty(by_pass, padded.dtype) if out is None else out.reshape(by_pass)
-    return lax.fori_loop(0, count // 2 + 1, fill_pair, out).reshape(count, rows, cols)
+    out = jnp.empty((count, rows, cols), padded.dtype) if out is None else out
+    by_pass = out.reshape(len(out), radices[-1], -1, cols)
+    return lax.fori_loop(0, count // 2 + 1, fill_pair, by_pass).reshape(out.shape)

@@ -131,12 +131,14 @@ def quick_tanh(values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 def normalise(
-    energy: Float[Array, "orientations rows cols"], config: Config
+    energy: Float[Array, "orientations wide_rows wide_cols"],
+    config: Config,
+    inside: tuple[slice, slice] = np.s_[:, :],
 ) -> Float[Array, "orientations rows cols"]:
-    """An image's energy over its local mean."""
-    mean = stored(lambda: orientation_mean(energy))
+    """An image's energy over its local mean. The image may lie `inside` larger maps, which spares a copy."""
+    mean = stored(lambda: orientation_mean(energy[:, *inside]))
     local_mean = valid_local_mean(jnp.pad(mean, config.window_radius, mode="reflect"), config)
-    return energy * inverse_normaliser(local_mean, local_mean.max(), config)
+    return energy[:, *inside] * inverse_normaliser(local_mean, local_mean.max(), config)
 
 
 @jax.jit

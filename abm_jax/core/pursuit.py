@@ -110,7 +110,7 @@ def _responses(padded: PaddedMaps, state: PursuitState, versions: Elements, conf
     return jnp.where(is_standing, jnp.asarray(padded)[:, orientations, rows + shift, cols + shift], 0)
 
 
-def _leaders(state: PursuitState, config: Config) -> tuple[Elements, Bool[Array, " moves"]]:
+def _leaders(state: PursuitState, config: Config) -> tuple[Elements, Bool[AnyArray, " moves"]]:
     """The versions of the element with the greatest pooled response, and which of them tie with it."""
     orientation, row = jnp.divmod(state.row_best.argmax(), state.row_best.shape[1])
     line = state.pooled[orientation, row]
@@ -183,7 +183,7 @@ def _settle(
 
     def doubt(state: PursuitState) -> tuple[PursuitState, Elements, Array]:
         nearby, tied = _leaders(state, config)
-        doubtful = read(state.stale, nearby) * tied
+        doubtful = jnp.logical_and(read(state.stale, nearby), tied)
         return state, Elements(*(values[doubtful.argmax()] for values in nearby)), doubtful.any()
 
     def refresh(carry: tuple[PursuitState, Elements, Array]) -> tuple[PursuitState, Elements, Array]:

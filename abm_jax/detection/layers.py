@@ -9,10 +9,11 @@ from jaxtyping import UInt16
 
 from abm_jax.core.elements import joined
 from abm_jax.core.poses import Pose
+from abm_jax.detection.filtered import FilteredImage
 from abm_jax.detection.pyramid import Pyramid
+from abm_jax.detection.regions import Region
 from abm_jax.detection.results import Detection
 from abm_jax.detection.scanning import Placements, prepare
-from abm_jax.detection.tiles import FilteredImage, Region
 from abm_jax.images import Grey
 from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
 from abm_jax.template import Template

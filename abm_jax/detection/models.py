@@ -1,5 +1,6 @@
 """What `detect` and `calibrate` ask of a model, and how flat templates answer."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -8,6 +9,7 @@ from jaxtyping import Float
 
 from abm_jax.core.poses import Pose
 from abm_jax.detection.layers import placements_for, pyramid_for
+from abm_jax.detection.pyramid import Pyramid
 from abm_jax.detection.results import Detection
 from abm_jax.detection.scanning import Peaks, scan
 from abm_jax.detection.search import Cascade, Match, Matcher
@@ -54,10 +56,17 @@ class TemplateMatcher:
         self.shape, self.size = photo.shape, template.size
         self._template, self._pyramid = template, pyramid_for(photo, template)
         self._placements = placements_for(template, poses)
+        self._best, self._lock = (-np.inf, 0.0), threading.Lock()
 
     def scan(self, scale: float, threshold: float) -> Peaks:
         level: Any = self._pyramid.level(scale)  # a stacked level reads as a plain one does
-        return scan(level, self._placements, threshold)
+        peaks = scan(level, self._placements, threshold)
+        best = float(peaks.scores.max()), scale
+        with self._lock:  # the best level is the one that will be traced first
+            if isinstance(self._pyramid, Pyramid) and best > self._best:
+                self._best = best
+                self._pyramid.keep(scale, level)
+        return peaks
 
     def trace(self, match: Match) -> Detection:
         return trace(self._pyramid, self._template, match)

@@ -1,13 +1,18 @@
 """An anti-aliased image pyramid, whose levels are made when they are needed."""
 
+import math
+
 import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
 from abm_jax.core.config import Config
 from abm_jax.core.filters import standardise
-from abm_jax.detection.tiles import FilteredImage, Region
+from abm_jax.detection.filtered import FilteredImage
+from abm_jax.detection.regions import Region
 from abm_jax.images import Grey
+
+_LARGEST_KEPT_PX = 1_000_000
 
 
 def level_region(shape: tuple[int, ...], scale: float) -> Region:
@@ -27,6 +32,7 @@ class Pyramid:
         self.shape, self.config = photo.shape, config
         self._picture = Image.fromarray(np.asarray(standardise(photo), np.float32))
         self._greatest_energy: dict[float, float] = {}
+        self._kept: tuple[float, FilteredImage] | None = None
 
     def _resample(self, scale: float, region: Region) -> Grey:
         top, left, bottom, right = np.minimum(np.multiply(region, scale), self.shape * 2)
@@ -39,8 +45,14 @@ class Pyramid:
         self._greatest_energy[scale] = level.greatest_energy
         return level
 
+    def keep(self, scale: float, level: FilteredImage) -> None:
+        """Hold on to one level, unless it is large, so that `sum1` need not filter there."""
+        self._kept = (scale, level) if math.prod(level.region.shape) <= _LARGEST_KEPT_PX else None
+
     def sum1(self, scale: float, region: Region) -> Float[np.ndarray, "orientations rows cols"]:
         """SUM1 in a region of a level. A level that has been seen is not filtered whole again."""
+        if self._kept and self._kept[0] == scale:
+            return self._kept[1].sum1(region)
         if scale not in self._greatest_energy:
             return self.level(scale).sum1(region)
         margin = self.config.filter_radius + self.config.window_radius

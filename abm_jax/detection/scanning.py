@@ -18,7 +18,9 @@ from jaxtyping import Array, Float, Int, Int16, UInt16
 from abm_jax.core.elements import Elements, joined, paste
 from abm_jax.core.poses import Pose, place
 from abm_jax.core.scoring import GROUP, flat_index, shifted_sum
-from abm_jax.detection.tiles import QUANTA, FilteredImage, Region, copy_overlap
+from abm_jax.detection.filtered import FilteredImage
+from abm_jax.detection.regions import Framed, Region, copy_overlap
+from abm_jax.detection.tiles import QUANTA
 from abm_jax.parallel import one_core_jit, round_up, scratch, thread_map
 from abm_jax.template import Template
 
@@ -55,8 +57,8 @@ class Peaks(NamedTuple):
 def prepare(template: Template, poses: Sequence[Pose]) -> Placements:
     """Lay out a template's elements in each pose for `scan`."""
     count, config = len(template), template.config
-    side_by_side = Pose(*np.array(poses, float).T[..., None])
-    placed = np.stack(place(template.elements, template.size, side_by_side, config.n_orientations))
+    stacked = Pose(*(np.array(field)[:, None] for field in zip(*poses, strict=True)))
+    placed = np.array(place(template.elements, template.size, stacked, config.n_orientations))
     reach = int(abs(placed[1:]).max())
     spare_poses, spare = (
         round_up(len(poses), _POSE_BUCKET) - len(poses),
@@ -119,8 +121,9 @@ def _scan_page(
     (rows, cols), stride = anchors.shape, stored.shape[1]
     page = scratch((placements.n_planes * side**2 + _RUN,), np.uint16)
     maps = page[: placements.n_planes * math.prod(stored.shape) + stride]
-    maps.view(np.uint8).fill(0)  # as bytes, which is several times as fast
-    write(maps[:-stride].reshape(-1, *stored.shape), stored)
+    planes, maps[-stride:] = Framed(maps[:-stride].reshape(-1, *stored.shape), stored), 0
+    planes.fill_outside(covered, 0)
+    write(*planes)
     on_device = jax.device_put(page, may_alias=True)
     starts = flat_index(placements.offsets, *stored.shape) + placements.reach * (stride + 1)
     n_pixels = (rows - 1) * stride + cols

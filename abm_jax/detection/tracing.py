@@ -11,9 +11,9 @@ from abm_jax.core.pooling import read, trace_back
 from abm_jax.core.poses import anchor_to_centre, place
 from abm_jax.detection.layers import MultiScaleDetection, StackedPyramid
 from abm_jax.detection.pyramid import Pyramid, level_region, to_photo
+from abm_jax.detection.regions import Region
 from abm_jax.detection.results import Detection, Strokes
 from abm_jax.detection.search import Match
-from abm_jax.detection.tiles import Region
 from abm_jax.multiscale import AnyTemplate, MultiScaleTemplate
 from abm_jax.template import Template
 

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import UInt16
 
 from abm_jax.detection.pyramid import Pyramid, level_region
-from abm_jax.detection.tiles import Region, copy_overlap, quantise
+from abm_jax.detection.regions import Region, copy_overlap
+from abm_jax.detection.tiles import quantise
 
 Kind = Literal["sum1", "max1"]
 Maps = UInt16[np.ndarray, "orientations rows cols"]

@@ -18,7 +18,7 @@ from jaxtyping import Array, Bool, Complex, Float, Int
 from abm_jax.core.elements import paste, stored, window
 from abm_jax.core.filters import fast_fft_length
 from abm_jax.core.pooling import greatest
-from abm_jax.detection.tiles import Region, copy_overlap
+from abm_jax.detection.regions import Region, copy_overlap
 from abm_jax.learning.dictionary import Dictionary, atoms, moves
 from abm_jax.parallel import one_core_jit, thread_map
 

@@ -10,8 +10,8 @@ from abm_jax.core.config import DEFAULT_CONFIG, Config
 from abm_jax.core.filters import fast_fft_length
 from abm_jax.core.poses import Pose
 from abm_jax.detection.pyramid import to_photo
+from abm_jax.detection.regions import Region, copy_overlap
 from abm_jax.detection.results import Detection
-from abm_jax.detection.tiles import Region, copy_overlap
 from abm_jax.drawable import Drawable
 from abm_jax.images import ImagesLike, checked_size, image_list, resize
 from abm_jax.learning.framing import carried

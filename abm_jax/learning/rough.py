@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Float, UInt16
 
 from abm_jax.core.filters import orientation_angles
+from abm_jax.detection.regions import Region
 from abm_jax.detection.scanning import Placements, scan_maps
-from abm_jax.detection.tiles import QUANTA, Region
+from abm_jax.detection.tiles import QUANTA
 from abm_jax.learning.background import pool_background
 from abm_jax.learning.framing import nearest_scales, on_levels, placed, poses_of
 from abm_jax.learning.levels import KINDS, Kind, Level, Maps

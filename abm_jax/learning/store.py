@@ -17,10 +17,11 @@ from abm_jax.core.elements import Elements, joined
 from abm_jax.core.poses import Pose, anchor_to_centre, corner_offsets, place
 from abm_jax.core.scoring import flat_index, shifted_sum
 from abm_jax.detection.pyramid import Pyramid
+from abm_jax.detection.regions import Region
 from abm_jax.detection.results import Detection
 from abm_jax.detection.scanning import Placements, prepare, scan_maps
 from abm_jax.detection.space import SearchSpace
-from abm_jax.detection.tiles import QUANTA, Region
+from abm_jax.detection.tiles import QUANTA
 from abm_jax.detection.tracing import trace
 from abm_jax.images import Grey, ImagesLike, load_images
 from abm_jax.learning.levels import KINDS, Kind, Level, Maps, cropped

@@ -26,8 +26,8 @@ def _sum1(image: Float[Array, "rows cols"], config: Config) -> Float[Array, "ori
     shape = butterflies.fast_shape(rows + 2 * radius, cols + 2 * radius, config)
     padded = jnp.pad(filters.standardise(image), radius, mode="reflect")
     padded = jnp.pad(padded, [(0, wanted - side) for wanted, side in zip(shape, padded.shape, strict=True)])
-    energy = butterflies.column_energy(padded, config)[:, radius : radius + rows, :cols]
-    return filters.saturate(filters.normalise(energy, config), config.saturation)
+    energy, inside = butterflies.column_energy(padded, config), np.s_[radius : radius + rows, :cols]
+    return filters.saturate(filters.normalise(energy, config, inside), config.saturation)
 
 
 def image_capacity(n_images: int) -> int:

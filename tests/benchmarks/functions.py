@@ -15,11 +15,14 @@ from functools import partial
 
 import jax
 import numpy as np
+import related_cases
+import widgets
 
 import abm_jax as abm
 from abm_jax import composition, datasets
 from abm_jax.images import resize
 
+LONGEST_REPEATED_S = 20  # beyond that, compiling is a small share, and the first call stands for both
 FULL_CIRCLE = np.arange(-180, 180, 11.25)
 SETTINGS = {
     "": {},
@@ -101,6 +104,8 @@ def cases(times):
         "train_detector": lambda: partial(abm.train_detector, own := scenes(), own.boxes),
         "save, load": partial(saving, ".npz"),
         "save, load, for MATLAB": partial(saving, ".mat"),
+        **related_cases.cases(times),
+        **{f"widget: {kind}": prepare for kind, prepare in widgets.builders(times).items()},
     }
 
 
@@ -115,11 +120,12 @@ def measure(name, times):
     call = cases(times)[name]()
     jax.clear_caches()
     first = seconds(call)
-    later = np.median([seconds(call) for _ in range(3 if first[1] < 3 else 1)], axis=0)
+    later = [seconds(call)] if first[0] < LONGEST_REPEATED_S else []
+    later += [seconds(call) for _ in range(4 if later and later[0][0] < 0.5 else 0)]
+    clock, cpu = (f"{value:.3f} s" for value in np.median(later, axis=0)) if later else "––"
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     print(
-        f"{name:26} first {first[0]:6.2f} s, later {later[0]:7.3f} s, {peak:4.1f} GB;"
-        f" CPU {first[1]:.1f} s, {later[1]:.3f} s",
+        f"{name:30} first {first[0]:6.2f} s, later {clock:>9}, {peak:4.1f} GB; CPU {first[1]:.1f} s, {cpu}",
         flush=True,
     )
 

@@ -11,7 +11,8 @@ from abm_jax.core import background, butterflies, filters, pooling, pursuit
 from abm_jax.core.elements import Elements
 from abm_jax.core.poses import place
 from abm_jax.detection.pyramid import Pyramid
-from abm_jax.detection.tiles import QUANTA, Region
+from abm_jax.detection.regions import Region
+from abm_jax.detection.tiles import QUANTA
 from tests.reference import slow
 
 CONFIGS = [

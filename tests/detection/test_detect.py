@@ -7,9 +7,9 @@ from scipy import ndimage
 from skimage import data
 
 import abm_jax as abm
-from abm_jax.detection import scanning, tiles
+from abm_jax.detection import filtered, scanning
 from abm_jax.detection.pyramid import Pyramid
-from abm_jax.detection.tiles import Region
+from abm_jax.detection.regions import Region
 
 OUTLINE = np.array([(-32, -25), (-30, 28), (-14, 26), (-15, -4), (6, -6), (4, 18), (30, 2), (33, -27)])
 BEST = {"threshold": -np.inf, "max_detections": 1}
@@ -97,7 +97,7 @@ def test_the_pyramid_does_not_alias():
 @pytest.mark.parametrize("pose", [abm.Pose(), abm.Pose(1.0, 135.0, True, 1.3)])
 def test_the_scan_finds_each_cells_maximum_across_pages(pose, face_template, monkeypatch):
     monkeypatch.setattr(scanning, "_PAGE_SIDE", 256)
-    monkeypatch.setattr(tiles, "MAX_KEPT_ENERGY_PX", 0)
+    monkeypatch.setattr(filtered, "MAX_KEPT_ENERGY_PX", 0)
     photo = abm.load_image(data.camera())[:331, :289]
     sum2 = np.asarray(abm.sum2(abm.max1(abm.sum1(photo)), face_template, pose=pose))
     peaks = scanning.scan(Pyramid(photo, abm.Config()).level(1.0), scanning.prepare(face_template, [pose]))
