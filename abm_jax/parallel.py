@@ -18,11 +18,15 @@ Result = TypeVar("Result")
 
 _ALIGNMENT = 64
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-N_THREADS = min(_CORES, 8)  # beyond that they queue for the interpreter
+# One more than the cores fills the gaps while XLA's threads wake. Beyond 8 they queue for the interpreter.
+N_THREADS = min(_CORES + 1, 8)
 
 _LARGE_PHOTO_PX = 1_000_000
 _SCRATCH_BYTES = 130 * 2**20  # only the pages that get used take up memory
 _spare_scratch: collections.deque[np.ndarray] = collections.deque(maxlen=4)
+
+# Once glibc has freed a block this large it keeps smaller ones, where it would fault their pages in anew.
+np.empty(16 * 2**20, np.uint8)
 
 _worker = threading.local()
 _pool = ThreadPoolExecutor(N_THREADS, "abm_jax", initializer=lambda: setattr(_worker, "inside", True))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -80,16 +81,13 @@ def valid_energy(
 def _running_sum(values: Array, length: int, axis: int) -> Array:
     """Sums of `length` neighbours, from short runs: unlike a cumulative sum, they keep their precision."""
 
-    def add(array: Array, starts: range, count: int) -> Array:
-        return functools.reduce(
-            jnp.add, (lax.slice_in_dim(array, start, start + count, axis=axis) for start in starts)
-        )
+    def add(array: Array, starts: range, count: int) -> Any:
+        return sum(lax.slice_in_dim(array, start, start + count, axis=axis) for start in starts)
 
     run, count = math.isqrt(length), values.shape[axis] - length + 1
     whole = length - length % run
     runs = stored(lambda: add(values, range(run), values.shape[axis] - run + 1))
-    rest = add(values, range(whole, length), count) if whole < length else 0
-    return stored(lambda: add(runs, range(0, whole, run), count) + rest)
+    return stored(lambda: add(runs, range(0, whole, run), count) + add(values, range(whole, length), count))
 
 
 def valid_local_mean(

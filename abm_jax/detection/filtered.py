@@ -34,7 +34,7 @@ class FilteredImage:
         self._sheets = lay_out(self.region, tiles.sheet_shape(config), self._margin)
         self._image = Framed.mirrored(image, self._margin)
         self._kept_energy: dict[int, Array] = {}
-        weakref.finalize(self, tiles.spares(config).extend, self._kept_energy.values())
+        weakref.finalize(self, tiles.give_back, self._kept_energy.values())
         self._local_mean = self._smoothed(self._mean_energy())
         self.greatest_energy = float(
             self._local_mean.at(self.region).max() if greatest_energy is None else greatest_energy
@@ -53,7 +53,7 @@ class FilteredImage:
             if math.prod(self.region.shape) <= MAX_KEPT_ENERGY_PX:
                 self._kept_energy[index] = energy
             else:
-                tiles.spares(self.config).append(energy)
+                tiles.give_back([energy])
 
         thread_map(fill, range(len(self._sheets)))
         return out.values
@@ -77,10 +77,10 @@ class FilteredImage:
             sheet = wanted[index]
             energy = self._kept_energy[index] if self._kept_energy else self._filter(sheet)[0]
             local_mean = sheet.gather(self._local_mean, config.max_shift)
-            maps = program(energy, local_mean, greatest, sheet.tiles(self._tile[1]), config)
+            spare = tiles.spare_maps(config, out.values.dtype.type)
+            maps = program(spare, energy, local_mean, greatest, sheet.tiles(self._tile[1]), config)
             sheet.scatter(np.asarray(maps), out)
-            if not self._kept_energy:
-                tiles.spares(config).append(energy)
+            tiles.give_back([maps] if self._kept_energy else [maps, energy])
 
         thread_map(fill, [index for index, sheet in wanted.items() if sheet.pieces])
 

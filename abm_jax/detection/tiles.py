@@ -3,6 +3,7 @@
 import collections
 import functools
 import math
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
@@ -59,19 +60,34 @@ def sheet_shape(config: Config) -> tuple[int, int]:
     return rows, cols * _tiles_per_sheet(config)
 
 
-@functools.lru_cache(maxsize=3)
-def spares(config: Config) -> collections.deque[Energy]:
-    """Sheets of energy that are done with. Fresh memory would cost a page fault for every page."""
-    return collections.deque(maxlen=_SPARE_BYTES // max(_tile_bytes(config), _SHEET_BYTES))
+@functools.lru_cache(maxsize=9)
+def _spares(shape: tuple[int, ...], dtype: np.dtype) -> collections.deque[Array]:
+    return collections.deque(maxlen=_SPARE_BYTES // (math.prod(shape) * dtype.itemsize))
+
+
+def _spare(shape: tuple[int, ...], dtype: type) -> Array:
+    try:
+        return _spares(shape, np.dtype(dtype)).pop()
+    except IndexError:
+        return jnp.zeros(shape, dtype)
+
+
+def give_back(arrays: Iterable[Array]) -> None:
+    """Let later programs write over these results. Fresh memory would cost a page fault for every page."""
+    for array in arrays:
+        _spares(array.shape, array.dtype).append(array)
 
 
 def spare_energy(config: Config) -> Energy:
-    """Room for a sheet's energy."""
-    try:
-        return spares(config).pop()
-    except IndexError:
-        (rows, cols), planes = _filtered_shape(config), _tiles_per_sheet(config) * config.n_orientations
-        return jnp.zeros((planes, rows, cols - 2 * config.filter_radius), jnp.float32)
+    """Room for the result of `filter_sheet`."""
+    (rows, cols), planes = _filtered_shape(config), _tiles_per_sheet(config) * config.n_orientations
+    return _spare((planes, rows, cols - 2 * config.filter_radius), np.float32)
+
+
+def spare_maps(config: Config, dtype: type) -> Array:
+    """Room for the result of `sum1` or `max1`, and for some columns to its right that mean nothing."""
+    rows, cols = sheet_shape(config)
+    return _spare((config.n_orientations, rows, cols + 2 * config.max_shift), dtype)
 
 
 def _energy_of(tile: Array, energy: Energy, config: Config) -> Float[Array, "orientations rows cols"]:
@@ -112,36 +128,35 @@ def _shares(tile: Array, energy: Energy, local_mean: Array, greatest: Array, con
     return own * (gain * (1 / config.saturation))
 
 
-@one_core_jit
+@functools.partial(one_core_jit, donate_argnums=0)
 def sum1(
+    spare: Float[Array, "orientations rows wide_cols"],
     energy: Energy,
     local_mean: Float[Array, "wide_rows wide_cols"],
     greatest: Float[Array, ""],
     tiles: TileRange,
     config: Config,
-) -> Float[Array, "orientations rows cols"]:
+) -> Float[Array, "orientations rows wide_cols"]:
     """A sheet's SUM1."""
 
     def fill(tile: Array, out: Array) -> Array:
         responses = _without_margin(_shares(tile, energy, local_mean, greatest, config), config)
         return paste(out, config.saturation * jnp.tanh(responses), (0, tile * responses.shape[2]))
 
-    return lax.fori_loop(
-        tiles[0], tiles[1], fill, jnp.empty((config.n_orientations, *sheet_shape(config)), jnp.float32)
-    )
+    return lax.fori_loop(tiles[0], tiles[1], fill, spare)
 
 
-@one_core_jit
+@functools.partial(one_core_jit, donate_argnums=0)
 def max1(
+    spare: UInt16[Array, "orientations rows wide_cols"],
     energy: Energy,
     local_mean: Float[Array, "wide_rows wide_cols"],
     greatest: Float[Array, ""],
     tiles: TileRange,
     config: Config,
 ) -> UInt16[Array, "orientations rows wide_cols"]:
-    """A sheet's quantised MAX1, and some columns to its right that mean nothing."""
+    """A sheet's quantised MAX1."""
     rows, cols = tile_shape(config)
-    shape = (config.n_orientations, rows, local_mean.shape[1])
 
     def fill(tile: Array, out: Array) -> Array:
         # Rounding keeps the order, so it can come first, and the maxima are taken 16 to a vector.
@@ -159,4 +174,4 @@ def max1(
 
         return lax.fori_loop(0, config.n_orientations, pool, out)
 
-    return lax.fori_loop(tiles[0], tiles[1], fill, jnp.empty(shape, jnp.uint16))
+    return lax.fori_loop(tiles[0], tiles[1], fill, spare)
