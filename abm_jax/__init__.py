@@ -8,7 +8,7 @@ import lazy_loader
 
 from abm_jax import executors  # noqa: F401 (notes this process before any fork)
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name in __init__.pyi is imported on first use, so a program pays only for what it calls.
 _public, __dir__, _NAMES = lazy_loader.attach_stub(__name__, __file__)

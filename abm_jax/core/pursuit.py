@@ -174,23 +174,26 @@ def _pool_again(
 
 
 def _settle(
-    padded: PaddedMaps, weights: ImageWeights, state: PursuitState, config: Config, axis_name: str | None
+    padded: PaddedMaps,
+    weights: ImageWeights,
+    state: PursuitState,
+    element: Elements,
+    config: Config,
+    axis_name: str | None,
 ) -> PursuitState:
-    """Pool again about the greatest response, until that one and its equals are up to date."""
+    """Pool again about an element, and then about the greatest response until that and its equals hold."""
     margins = 2 * config.max_shift
     side = inhibition(config).radius + margins
     side += -(side + margins) % 8  # reads whole vectors
 
-    def doubt(state: PursuitState) -> tuple[PursuitState, Elements, Array]:
+    def refresh(carry: tuple[PursuitState, Elements, Array]) -> tuple[PursuitState, Elements, Array]:
+        state = _pool_again(padded, weights, carry[0], carry[1], side, config, axis_name)
         nearby, tied = _leaders(state, config)
         doubtful = jnp.logical_and(read(state.stale, nearby), tied)
-        return state, Elements(*(values[doubtful.argmax()] for values in nearby)), doubtful.any()
+        centre = Elements(*(values[doubtful.argmax()].astype(jnp.int32) for values in nearby))
+        return state, centre, doubtful.any()
 
-    def refresh(carry: tuple[PursuitState, Elements, Array]) -> tuple[PursuitState, Elements, Array]:
-        state, centre, _ = carry
-        return doubt(_pool_again(padded, weights, state, centre, side, config, axis_name))
-
-    return lax.while_loop(lambda carry: carry[2], refresh, doubt(state))[0]
+    return lax.while_loop(lambda carry: carry[2], refresh, (state, element, jnp.array(True)))[0]
 
 
 def step(
@@ -232,7 +235,7 @@ def step(
     corner, size = _square(element, side, state)
     marks = window(state.stale, corner, size) | jnp.isin(jnp.arange(count), touched)[:, None, None]
     state = state._replace(stale=paste(state.stale, marks, corner))
-    return _settle(padded, weights, state, config, axis_name), pick
+    return _settle(padded, weights, state, element, config, axis_name), pick
 
 
 @functools.partial(jax.jit, static_argnames=("capacity", "axis_name"))

@@ -69,7 +69,7 @@ def _spare(shape: tuple[int, ...], dtype: type) -> Array:
     try:
         return _spares(shape, np.dtype(dtype)).pop()
     except IndexError:
-        return jnp.zeros(shape, dtype)
+        return jax.device_put(np.zeros(shape, dtype), may_alias=False)  # `jnp.zeros` would compile
 
 
 def give_back(arrays: Iterable[Array]) -> None:

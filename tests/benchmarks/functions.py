@@ -71,7 +71,8 @@ def cases(times):
 
     def classification():
         images, labels = crops("cat", "mug"), np.tile(np.repeat(["cat", "mug"], 20), times)
-        return lambda: abm.Classifier().fit(images, labels).predict(images)
+        # The features of images that it has seen are remembered, so each call gets other pixels.
+        return lambda: abm.Classifier().fit(np.add(images, 0.01, out=images), labels).predict(images)
 
     return {
         **{f"learn{name}": partial(learning, **settings) for name, settings in SETTINGS.items()},
