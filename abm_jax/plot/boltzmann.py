@@ -62,12 +62,12 @@ def shape_rows(named: Mapping[str, Any], *, n_cols: int = _MOST_IN_A_ROW) -> Fig
     return figure
 
 
-def beside_nearest(samples: Shapes, training: Any) -> Figure:
+def beside_nearest(samples: Shapes, training: Any, *, show_training: bool = True) -> Figure:
     """Samples, the training shape nearest to each, and their difference."""
     shapes = samples.likeliest[:_MOST_IN_A_ROW]
     closest = checked_labels(training)[nearest(shapes, training)[0]]
-    against = differences(shapes, closest)
-    return shape_rows({"sample": samples, "nearest in training": closest, "against nearest": against})
+    middle = {"nearest in training": closest} if show_training else {}
+    return shape_rows({"sample": samples} | middle | {"against nearest": differences(shapes, closest)})
 
 
 def top_codes(top: Float[np.ndarray, "shapes top"], classes: Any, *, ax: Axes | None = None) -> Axes:
