@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 CACHED := JAX_COMPILATION_CACHE_DIR=$(abspath $(VENV))/xla JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0
 RELATED := tests/texture tests/shape tests/parsing
 
-.PHONY: demo test test-browser test-manual test-processes lint test-data reproduce related bench lab
+.PHONY: demo test test-browser test-manual test-processes lint test-data reproduce related bench timings lab
 
 demo: $(VENV)/.base  ## learn a face, find it, and write out/demo.png
 	$(BIN)/abm demo --out out
@@ -39,6 +39,9 @@ related: $(VENV)/.dev  ## texture, shape and parsing: their offline tests, and t
 
 bench: $(VENV)/.bench  ## race the SciPy, OpenCV and Numba baseline
 	$(BIN)/python tests/benchmarks/race.py
+
+timings: $(VENV)/.dev  ## time every function, widget and command, and print the table of docs/performance.md
+	$(BIN)/python tests/benchmarks/table.py
 
 lab: $(VENV)/.notebooks  ## open the notebooks, with room for the widgets' uploads
 	$(BIN)/jupyter lab notebooks --ServerApp.tornado_settings='{"websocket_max_message_size": 134217728}'

@@ -33,7 +33,7 @@ def detection_rates(
     ax.axvline(false_alarms_per_image, linestyle=":", color="0.6")
     ax.set(xlabel="false alarms per image", ylabel="detection rate", ylim=(0, 1.01))
     ax.set_xlim(-0.01, max(1.0, 2 * false_alarms_per_image))
-    ax.legend(title=f"at {false_alarms_per_image:g}", loc="lower right", fontsize=8, title_fontsize=8)
+    ax.legend(title=f"at {false_alarms_per_image:g}", loc="best", fontsize=8, title_fontsize=8)
     return ax
 
 
