@@ -77,7 +77,7 @@ def test_two_runs_share_a_cache_and_a_damaged_one_is_mended(tmp_path):
     first, second = map(finish, [start(command(*DETECT), **cache) for _ in range(2)])
     assert first == second
     assert (first[0], len(first[1].splitlines()), first[2]) == (0, 3, "")
-    entry = min((tmp_path / "cache").glob("jit__max1*"))
+    entry = min((tmp_path / "cache").glob("jit_max1*"))
     entry.write_bytes(entry.read_bytes()[:100])
     assert finish(start(command(*DETECT), **cache)) == first
     assert not entry.exists() or entry.stat().st_size > 100
