@@ -24,7 +24,7 @@ def measure(script, prefix, names, options):
         for line in process.stdout:
             print(line, end="", file=sys.stderr)
             if found := LINE.match(line):
-                yield prefix + found[1], found.groups()[1:]
+                yield found[1] if found[1].startswith("import") else prefix + found[1], found.groups()[1:]
 
 
 def rounded(figure):
