@@ -29,6 +29,8 @@ def fill(folder, count):
         suffix, mode = KINDS[index % len(KINDS)]
         path, fault = folder / f"{index}.{suffix}", index % 150
         size = (9, 9) if fault == 0 else tuple(rng.integers(90, 900 if index % 100 == 1 else 200, 2))
+        if index % 500 == 1:  # the peak follows the largest image, so every quarter of the run gets one
+            size = (900, 900)
         scenes[index % len(scenes)].resize(size).convert(mode).save(path)
         if fault in (50, 100):
             path.write_bytes(path.read_bytes()[: 100 - fault])
